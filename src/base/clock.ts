@@ -1,0 +1,47 @@
+import { AsyncResource } from 'node:async_hooks'
+
+/** Cancels a timer. Calling it after the timer has fired does nothing. */
+export type Cancel = () => void
+
+/** Time and scheduling. Injected, so that a whole fleet can run on virtual time. */
+export interface Clock {
+  /** Monotonic milliseconds. No promise depends on a wall clock. */
+  now(): number
+  /** Runs `task` after `ms`, and keeps the process alive until then. */
+  after(ms: number, task: () => void): Cancel
+  /** As `after`, but lets the process exit. */
+  background(ms: number, task: () => void): Cancel
+  /** Runs `task` once the current code and its promise callbacks are done. */
+  endOfTick(task: () => void): void
+  /** Runs `task` once the input that is ready now has been handled. */
+  endOfTurn(task: () => void): void
+}
+
+const LONGEST_TIMER_MS = 2 ** 31 - 1
+
+/** A timer made inside a request would keep that request's `AsyncLocalStorage` stores alive. */
+const rootContext = new AsyncResource('cachefence')
+
+/** Runs `task` outside the caller's async context. */
+export function detached<Result>(task: () => Result): Result {
+  return rootContext.runInAsyncScope(task)
+}
+
+function startTimer(ms: number, task: () => void, keepAlive: boolean): Cancel {
+  const timer = detached(() => setTimeout(task, Math.min(Math.ceil(ms), LONGEST_TIMER_MS)))
+  if (!keepAlive) timer.unref()
+  return () => clearTimeout(timer)
+}
+
+export const systemClock: Clock = {
+  now: () => performance.now(),
+  after: (ms, task) => startTimer(ms, task, true),
+  background: (ms, task) => startTimer(ms, task, false),
+  endOfTick: (task) => process.nextTick(task),
+  endOfTurn: (task) => void setImmediate(task),
+}
+
+/** Resolves after `ms`, and keeps the process alive until then. */
+export function sleep(clock: Clock, ms: number): Promise<void> {
+  return new Promise((resolve) => clock.after(ms, resolve))
+}

@@ -1,0 +1,207 @@
+/**
+ * The store port: every atomic step that cachefence needs from Redis. `memory/` and `redis/` both implement it and pass
+ * one contract suite. The steps know nothing of entries; that logic exists once, above the port, built on `swap`.
+ *
+ * Any step may reject with a `StoreError`. The step may then have run, or may still run later, but never runs twice.
+ * Keys are whole Redis keys. A store is opened for one prefix, under which it keeps its own keys as `prefix:~…`.
+ */
+
+/** How long a renewal lets a member trust its L1. A constant, since writers need it after the control record is lost. */
+export const LEASE_MS = 1000
+/** The share of the lease that a reader gives up, for clocks that run at slightly different rates. */
+export const LEASE_MARGIN_MS = 100
+/** Records kept in the log. */
+export const LOG_LENGTH = 4096
+/** Records returned by one `sync`. */
+export const LOG_PAGE = 128
+/** Marks kept. Trimming the oldest raises the floor. */
+export const MARK_LIMIT = 20_000
+/** Marks returned by one `sync`. More than one record can hold, so that every page completes a position. */
+export const MARK_PAGE = 1500
+/** Keys, or marks, in one record. */
+export const RECORD_LIMIT = 500
+/** Jobs that may wait at once. */
+export const JOB_LIMIT = 100_000
+/** Keys in one tag's index. Past it, those that expire first are forgotten. */
+export const INDEX_LIMIT = 1_000_000
+
+/**
+ * A value that can be swapped begins `cf<format> <stamp> `, where the stamp is unique to that write. Anything else
+ * (no key, another Redis type, other text) has the stamp `''`.
+ */
+export function stampOf(value: string | null): string {
+  return value === null ? '' : (/^cf\d+ ([\w-]+) /.exec(value)?.[1] ?? '')
+}
+
+/** What some keys held. The arrays follow the order of the request. */
+export interface Snapshot {
+  /** `null` for a missing key, or one of another Redis type. */
+  values: (string | null)[]
+  /**
+   * The lineage of the server that answered for each key: a short word that stays the same only while that server
+   * cannot have lost a write. A restart or a failover changes it; attaching a replica or `FLUSHALL` does not.
+   */
+  lineages: string[]
+  /**
+   * `<epoch> <position of the latest record with a mark or a clear>`, as it stood at some time after the request was
+   * made. `null` if not asked for, or if the control record is missing or from another lineage.
+   */
+  head: string | null
+}
+
+/** Replaces a key's value if its stamp is `expect`. */
+export interface Swap {
+  key: string
+  expect: string
+  /** `null` removes the key. A batch of removals alone works on a full Redis. */
+  value: string | null
+  /** Whole milliseconds, at least 1. Ignored for a removal. */
+  ttl: number
+}
+
+/** `values` holds what stood in the way of each swap that was not done, and `null` for the others. */
+export interface Swapped extends Snapshot {
+  done: boolean[]
+  /** Indexes of the swaps that replaced something without a stamp. */
+  garbage: number[]
+  /**
+   * Drawn with or after the swaps from a counter for the whole prefix: the greater of the last version plus one, and
+   * the store's clock in microseconds.
+   */
+  version: number
+}
+
+/** A member's id, and the number of its latest renewal. */
+export type Member = readonly [id: string, renewal: number]
+
+/** Removes keys, then appends one record to the log and publishes it. Works on a full Redis. */
+export interface Append {
+  /** Gone before the record is appended. */
+  remove: readonly string[]
+  /** Each is set to the record's position. */
+  marks: readonly string[]
+  /** Each is raised to the given value, or to the record's position for `null`. Never trimmed. */
+  clears: readonly (readonly [name: string, value: number | null])[]
+  /** Logged, and published on `LOG_CHANNEL`, as `<epoch> <position> <floor> <payload>`. */
+  payload: string
+}
+
+/**
+ * The control record: epoch, log, marks, clears, members, declarations and jobs. Every step that touches it first
+ * checks that no part is missing or of the wrong type, and that its lineage is the server's. If not, it is made anew:
+ * a random epoch, not settled, at position and floor 0, with only the jobs carried over.
+ */
+export interface Control {
+  epoch: string
+  /** The position of the latest record. Positions count from 1 in each epoch. */
+  position: number
+  /** The highest position of any mark that was trimmed. */
+  floor: number
+  /** Whether some instance has known this epoch for a whole lease, so that no lease of an earlier one is left. */
+  settled: boolean
+}
+
+export interface Appended extends Control {
+  members: Member[]
+}
+
+/** Renews a lease and fetches what happened after a position. Works on a full Redis. */
+export interface Sync {
+  /** What the caller has applied. If the epoch is not the current one, `after` counts as 0. */
+  epoch: string
+  after: number
+  /** Lists the caller as a member. Only members get `records`. */
+  member: Member | null
+  /** Settles the epoch, if `epoch` is the current one. */
+  settle: boolean
+  /** Asks for `members`. */
+  roster: boolean
+}
+
+export interface Synced extends Control {
+  /** The store's wall clock in milliseconds. */
+  time: number
+  /** Whether a job is due. */
+  due: boolean
+  members: Member[]
+  /**
+   * Up to `LOG_PAGE` records from `after + 1` on, as they were published; empty if there is none yet. `null` for a gap:
+   * the caller is no member, has another epoch, or the log no longer reaches back that far.
+   */
+  records: string[] | null
+  /** For a gap: up to `MARK_PAGE` marks with positions over `after`, lowest first. */
+  marks: (readonly [mark: string, position: number])[]
+  /** For a gap: every clear, or none if no record after `after` held a mark or a clear. */
+  clears: (readonly [name: string, value: number])[]
+}
+
+/** Changes the set of delayed jobs, in the order of the fields. A job is its text. Works on a full Redis. */
+export interface Jobs {
+  done?: readonly string[]
+  /** Adds a job, or moves it, to be due in `delay` ms. Rejects, adding none, if over `JOB_LIMIT` would wait. */
+  add?: readonly (readonly [job: string, delay: number])[]
+  /** Returns up to `limit` due jobs, and makes them due again in `hide` ms. */
+  take?: { limit: number; hide: number }
+}
+
+/** Lists `key` in the index `index` for `ttl` ms. */
+export interface Listing {
+  index: string
+  key: string
+  ttl: number
+}
+
+/** One step of a walk. It starts with the cursor `''` and ends when that comes back. A key may come more than once. */
+export interface Page {
+  keys: string[]
+  cursor: string
+}
+
+/** The channel on which records are published. */
+export const LOG_CHANNEL = 'log'
+
+/** What a store tells its owner. */
+export interface StoreListener {
+  /** The store can be reached (again), and subscriptions are in place. */
+  up(): void
+  /** The store cannot be reached. Until `up`, steps reject at once. */
+  down(error: Error): void
+}
+
+export interface Store {
+  /** Resolves once connected. Rejects with the cause if the store is down, or goes down first. */
+  ready(): Promise<void>
+  read(keys: readonly string[], withHead: boolean): Promise<Snapshot>
+  /** Each swap is atomic; the batch is not. Always reads the head. */
+  swap(swaps: readonly Swap[]): Promise<Swapped>
+  /** Walks, on every shard, the keys that begin with `start`, a bounded amount of work at a time. */
+  scan(start: string, cursor: string): Promise<Page>
+
+  append(request: Append): Promise<Appended>
+  sync(request: Sync): Promise<Synced>
+  /** Removes each member whose latest renewal is still the given one, or in any case for `null`. */
+  dismiss(members: readonly (readonly [id: string, renewal: number | null])[]): Promise<void>
+  /** Gives each name its value unless it has one in this epoch (`null` only asks), and returns what now stands. */
+  declare(
+    declarations: readonly (readonly [name: string, value: string | null])[],
+  ): Promise<{ epoch: string; values: (string | null)[] }>
+  jobs(request: Jobs): Promise<string[]>
+
+  /** Adds to indexes, dropping some expired listings on the way. An index expires with its last listing. */
+  list(listings: readonly Listing[]): Promise<void>
+  /** Walks the keys in an index. Some may have expired. */
+  listed(index: string, cursor: string): Promise<Page>
+  /** Works on a full Redis. */
+  unlist(index: string, keys: readonly string[]): Promise<void>
+
+  /** Sends to every subscriber of the prefix's `channel`, at most once. Never rejects and never waits. */
+  publish(channel: string, message: string): void
+  /** One handler per channel, kept across reconnects. Messages sent while the store is down are lost. */
+  subscribe(channel: string, handler: (message: string) => void): void
+
+  /** Rejects what is in flight and frees every handle. An idle store never keeps the process alive anyway. */
+  close(): Promise<void>
+}
+
+/** Opens a store for one instance. It returns at once and connects in the background. */
+export type OpenStore = (prefix: string, listener: StoreListener) => Store
