@@ -1,0 +1,18 @@
+import { defineConfig } from 'vitest/config'
+
+/** Resolves `cachefence` and its subpaths to src/ (see `exports` in package.json). */
+const SOURCE_CONDITION = 'cachefence-source'
+
+export default defineConfig({
+  ssr: { resolve: { conditions: [SOURCE_CONDITION, 'node'] } },
+  test: {
+    include: ['{src,test,examples,scripts}/**/*.test.ts'],
+    // Many files start servers and worker processes of their own, and leases run on real time.
+    maxWorkers: 2,
+    // These only end a hang. No test passes or fails by its speed.
+    testTimeout: 60_000,
+    hookTimeout: 120_000,
+    expect: { poll: { timeout: 20_000, interval: 20 } },
+    execArgv: ['--expose-gc'],
+  },
+})
