@@ -1,0 +1,80 @@
+import { execFile } from 'node:child_process'
+import { chownSync, readdirSync } from 'node:fs'
+import { join } from 'node:path'
+import { promisify } from 'node:util'
+import { Client, Pool } from 'pg'
+import { freePort, LOOPBACK, spawnServer, tempDir } from './process.ts'
+import { type Service, startService } from './service.ts'
+
+const run = promisify(execFile)
+const VERSIONS = '/usr/lib/postgresql'
+
+export interface PostgresDatabase extends AsyncDisposable {
+  name: string
+  /** With the superuser's name. */
+  url: string
+  pool: Pool
+  query(sql: string, values?: unknown[]): Promise<any[]>
+}
+
+export interface PostgresServer extends Service {
+  port: number
+  /** A new empty database. Disposing of it ends its pool. */
+  database(): Promise<PostgresDatabase>
+}
+
+/** PostgreSQL refuses to run as root. */
+async function account(): Promise<{ uid?: number; gid?: number }> {
+  if (process.getuid?.() !== 0) return {}
+  const id = async (flag: string) => Number((await run('id', [flag, 'postgres'])).stdout)
+  return { uid: await id('-u'), gid: await id('-g') }
+}
+
+/** Starts a throw-away PostgreSQL on loopback, ready for logical replication. */
+export async function startPostgres(settings: Record<string, string | number> = {}): Promise<PostgresServer> {
+  const bin = join(VERSIONS, String(Math.max(...readdirSync(VERSIONS).map(Number))), 'bin')
+  const [port, user, cwd] = [await freePort(), await account(), tempDir('postgres')]
+  if (user.uid !== undefined) chownSync(cwd, user.uid, user.gid!)
+  const initdb = ['-D', 'data', '-U', 'postgres', '-A', 'trust', '-E', 'UTF8', '--no-locale', '--no-sync']
+  await run(join(bin, 'initdb'), initdb, { ...user, cwd })
+
+  const all = {
+    port,
+    listen_addresses: LOOPBACK,
+    unix_socket_directories: '',
+    wal_level: 'logical',
+    max_replication_slots: 100,
+    fsync: 'off',
+    ...settings,
+  }
+  const args = ['-D', 'data', ...Object.entries(all).flatMap(([name, value]) => ['-c', `${name}=${value}`])]
+  const urlOf = (database: string) => `postgres://postgres@${LOOPBACK}:${port}/${database}`
+  const administer = async (sql: string) => {
+    const client = new Client(urlOf('postgres')).on('error', () => {})
+    await client.connect()
+    return client.query(sql).finally(() => client.end())
+  }
+  const service = await startService(
+    async () => {
+      const server = spawnServer(join(bin, 'postgres'), args, { ...user, cwd })
+      await server.until(() => administer('SELECT 1'), { timeout: 60_000 })
+      return server
+    },
+    // An immediate shutdown: it takes the backends along, and the next start runs crash recovery.
+    (server) => server.stop('SIGQUIT'),
+  )
+
+  let count = 0
+  return {
+    ...service,
+    port,
+    async database() {
+      const name = `shop${++count}`
+      await administer(`CREATE DATABASE ${name}`)
+      const pool = new Pool({ connectionString: urlOf(name) }).on('error', () => {})
+      pool.on('connect', (client) => client.on('error', () => {}))
+      const query = async (sql: string, values?: unknown[]) => (await pool.query(sql, values)).rows
+      return { name, url: urlOf(name), pool, query, [Symbol.asyncDispose]: () => pool.end() }
+    },
+  }
+}
