@@ -1,4 +1,5 @@
 import { defineConfig } from 'vitest/config'
+import { searchPath } from './scripts/programs.ts'
 
 /** Resolves `cachefence` and its subpaths to src/ (see `exports` in package.json). */
 const SOURCE_CONDITION = 'cachefence-source'
@@ -14,5 +15,6 @@ export default defineConfig({
     hookTimeout: 120_000,
     expect: { poll: { timeout: 20_000, interval: 20 } },
     execArgv: ['--expose-gc'],
+    env: { PATH: searchPath() },
   },
 })

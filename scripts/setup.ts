@@ -1,0 +1,42 @@
+// Installs what is missing: `packages` for the npm packages, `programs` for the Debian programs of the tests.
+import { spawnSync, type StdioOptions } from 'node:child_process'
+import { join } from 'node:path'
+import { isInstalled, PROGRAMS } from './programs.ts'
+
+const ROOT = join(import.meta.dirname, '..')
+
+function succeeds([command = '', ...args]: string[], stdio: StdioOptions = 'inherit'): boolean {
+  return spawnSync(command, args, { cwd: ROOT, stdio }).status === 0
+}
+
+function giveUp(problem: string, command: string): never {
+  console.error(`\n${problem} Run this, then try again:\n\n  ${command}\n`)
+  process.exit(1)
+}
+
+function installPackages(): void {
+  if (succeeds(['npm', 'ls', '--include=dev'], 'ignore')) return
+  console.log('Installing the npm packages into node_modules.')
+  const flags = ['--include=dev', '--no-save', '--ignore-scripts', '--no-audit', '--no-fund']
+  if (!succeeds(['npm', 'install', ...flags])) giveUp('The npm packages could not be installed.', 'npm install')
+}
+
+function installPrograms(): void {
+  const missing = PROGRAMS.filter((program) => !isInstalled(program.provides))
+  if (missing.length === 0) return
+  const packages = missing.map((program) => program.package).join(' ')
+  const units = missing.flatMap((program) => program.units ?? []).join(' ')
+  const byHand = `sudo apt-get update && sudo apt-get install --no-install-recommends ${packages}`
+  if (!isInstalled('apt-get')) giveUp(`The tests need ${packages}. They are installed by Debian's apt-get.`, byHand)
+
+  console.log(`The tests need these Debian packages: ${packages}`)
+  console.log('Installing them with apt-get, as root. Their system services are neither started nor enabled.')
+  const sudo = process.stdin.isTTY ? ['sudo'] : ['sudo', '--non-interactive']
+  const install = ['sh', 'scripts/install-debian.sh', packages, units]
+  if (!succeeds(process.getuid?.() === 0 ? install : [...sudo, ...install])) {
+    giveUp('The Debian packages could not be installed.', byHand)
+  }
+}
+
+if (process.argv.includes('packages')) installPackages()
+if (process.argv.includes('programs')) installPrograms()
