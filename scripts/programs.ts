@@ -8,11 +8,13 @@ export interface Program {
   provides: string
   /** The systemd units that the package enables. The tests start servers of their own and need none of them. */
   units?: string[]
+  /** Whether the benchmarks need it too. */
+  bench?: boolean
 }
 
 /** Everything that the tests need besides Node.js, git and the npm packages. */
 export const PROGRAMS: Program[] = [
-  { package: 'redis-server', provides: 'redis-server', units: ['redis-server'] },
+  { package: 'redis-server', provides: 'redis-server', units: ['redis-server'], bench: true },
   { package: 'mariadb-server', provides: 'mariadb-install-db', units: ['mariadb'] },
   { package: 'postgresql', provides: 'initdb', units: ['postgresql'] },
   { package: 'rabbitmq-server', provides: 'rabbitmq-server', units: ['rabbitmq-server', 'epmd.socket', 'epmd'] },
@@ -22,6 +24,7 @@ export const PROGRAMS: Program[] = [
   { package: 'chromium', provides: 'chromium' },
   { package: 'fonts-dejavu-core', provides: '/usr/share/fonts/**/*.ttf' },
   { package: 'openssl', provides: 'openssl' },
+  { package: 'curl', provides: 'curl' },
 ]
 
 /** `PATH`, then the folders where Debian keeps server programs off an ordinary user's `PATH`. */
