@@ -1,0 +1,32 @@
+import { DatabaseSync } from 'node:sqlite'
+
+type Value = string | number
+
+export interface Database extends AsyncDisposable {
+  /** Runs one statement, with `?` for each value, and returns its rows. */
+  query<Row>(sql: string, ...values: Value[]): Promise<Row[]>
+}
+
+const SCHEMA = `
+  CREATE TABLE IF NOT EXISTS categories (name TEXT PRIMARY KEY, discount INTEGER NOT NULL);
+  CREATE TABLE IF NOT EXISTS products (
+    id INTEGER PRIMARY KEY,
+    name TEXT NOT NULL,
+    category TEXT NOT NULL REFERENCES categories,
+    price INTEGER NOT NULL
+  );
+  INSERT INTO categories VALUES ('kitchen', 0), ('garden', 0) ON CONFLICT DO NOTHING;
+  INSERT INTO products VALUES
+    (1, 'Kettle', 'kitchen', 4000), (2, 'Teapot', 'kitchen', 2500), (3, 'Spade', 'garden', 3000)
+    ON CONFLICT DO NOTHING;
+`
+
+/** Opens a SQLite file, or `':memory:'`, and stocks it if it is new. */
+export async function openDatabase(file: string): Promise<Database> {
+  const sqlite = new DatabaseSync(file, { timeout: 5000 })
+  sqlite.exec(SCHEMA)
+  return {
+    query: async <Row>(sql: string, ...values: Value[]) => sqlite.prepare(sql).all(...values) as Row[],
+    [Symbol.asyncDispose]: async () => sqlite.close(),
+  }
+}

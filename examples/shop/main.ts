@@ -1,0 +1,48 @@
+// The example service that `npm start` runs. This file wires it; each feature has a file of its own.
+import { once } from 'node:events'
+import { createServer } from 'node:http'
+import { join } from 'node:path'
+import { getRequestListener } from '@hono/node-server'
+import { CacheError, createCache } from 'cachefence'
+import { Hono } from 'hono'
+import { bodyLimit } from 'hono/body-limit'
+import { HTTPException } from 'hono/http-exception'
+import { openDatabase } from './database.ts'
+import { discounts } from './discounts.ts'
+import { listen } from './listen.ts'
+import { products } from './products.ts'
+import { report } from './report.ts'
+
+const { PORT, REDIS_URL, SQLITE_FILE } = process.env
+
+// Shops that share a Redis have to share their database too.
+await using db = await openDatabase(SQLITE_FILE ?? (REDIS_URL ? join(import.meta.dirname, 'shop.db') : ':memory:'))
+await using cache = createCache({ redis: REDIS_URL ?? false, prefix: 'shop' })
+// A service may skip this, and reads from its database until Redis is there. Here a wrong URL should show at once.
+await cache.ready()
+
+const features = [
+  await products(cache, db),
+  discounts(cache, db),
+  await report(cache, db),
+  // Add a feature above this line.
+]
+
+const app = new Hono().use(bodyLimit({ maxSize: 1_000_000 }))
+for (const feature of features) app.route('/', feature.routes)
+app.onError((c) => {
+  if (c.error instanceof HTTPException) return c.error.getResponse()
+  // The message tells whether the change was made.
+  if (c.error instanceof CacheError) return c.json({ error: c.error.message }, 503)
+  console.error(c.error)
+  return c.json({ error: 'Internal error.' }, 500)
+})
+
+await using server = createServer(getRequestListener(app.fetch))
+const origin = await listen(server, PORT)
+
+console.log(`The shop is at ${origin}, on ${REDIS_URL ? 'Redis' : 'the embedded store (set REDIS_URL for Redis)'}.`)
+for (const [says, curl] of features.flatMap((feature) => feature.tour(origin))) console.log(`\n# ${says}\ncurl ${curl}`)
+console.log('\nTry these in another terminal. Ctrl-C stops the shop.')
+
+await Promise.race([once(process, 'SIGINT'), once(process, 'SIGTERM')])
