@@ -48,7 +48,9 @@ function textId(text: string, budget: Budget): string {
 /** True also for objects from another realm, and for the prototype-free ones that query parsers make. */
 function isPlainObject(value: object): value is Record<string, unknown> {
   const prototype: object | null = Object.getPrototypeOf(value)
-  return prototype === Object.prototype || prototype === null || Object.getPrototypeOf(prototype) === null
+  if (prototype === Object.prototype || prototype === null) return true
+  // Inherited properties would be left out of the id, so that different keys would collide.
+  return Object.getPrototypeOf(prototype) === null && Object.keys(prototype).length === 0
 }
 
 function arrayId(parts: unknown[], depth: number, budget: Budget): string {

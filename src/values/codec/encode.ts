@@ -101,6 +101,7 @@ function isoOf(date: Date): string {
 
 /** An instance's own fields. Those that hold functions are its methods. */
 function instanceToJson(instance: object, trail: Trail): unknown {
+  if (Array.isArray(instance)) return itemsToJson([...instance], instance, trail)
   const fields = Object.entries(instance).filter(([, field]) => typeof field !== 'function')
   if (fields.length === 0 && Object.prototype.toString.call(instance) !== '[object Object]') {
     const hint = types.isPromise(instance) ? 'which needs an await' : 'whose contents are not fields'
@@ -120,11 +121,11 @@ function objectToJson(value: object, trail: Trail): unknown {
   const { toJSON } = value as Fields
   if (typeof toJSON === 'function') {
     const data: unknown = toJSON.call(value)
-    if (data !== value) return childToJson(data, value, 'toJSON()', trail)
-  } else if (isPlain) {
-    return fieldsToJson(value as Fields, value, trail)
+    // `return this` and `return { ...this }` hand the method back, and it must not be called again.
+    if ((data as Fields | null | undefined)?.toJSON === toJSON) return instanceToJson(data as object, trail)
+    return childToJson(data, value, 'toJSON()', trail)
   }
-  return Array.isArray(value) ? itemsToJson([...value], value, trail) : instanceToJson(value, trail)
+  return isPlain ? fieldsToJson(value as Fields, value, trail) : instanceToJson(value, trail)
 }
 
 /** Data that `JSON.stringify` keeps whole. Parts that need no marker are the caller's own, not copies. */

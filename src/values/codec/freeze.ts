@@ -15,22 +15,21 @@ export function freezePlain(json: object): object {
 }
 
 /**
- * `Object.freeze` does not reach the contents of a `Date`, `Map` or `Set`, so their mutators are shadowed by own
- * properties that throw. These are not enumerable and the prototype stays, so the value is strictly equal to an
- * unguarded one.
+ * `Object.freeze` does not reach the contents of a `Date`, `Map` or `Set`, so a prototype is slipped in whose mutators
+ * throw. It inherits `constructor`, which is what strict deep equality compares for these types. Shadowing the
+ * mutators on each value instead would cost more than parsing a whole row.
  */
 function guardOf<Value extends object>(type: { name: string; prototype: Value }, mutators: RegExp) {
-  const names = Object.getOwnPropertyNames(type.prototype).filter((name) => mutators.test(name))
   const refuse = (): never => {
     throw new TypeError(
       `A cached ${type.name} is shared by all callers and cannot be changed. Change a copy: new ${type.name}(value).`,
     )
   }
-  const descriptor = { value: refuse }
-  return (value: Value): Value => {
-    for (const name of names) Object.defineProperty(value, name, descriptor)
-    return Object.freeze(value)
+  const guarded: object = Object.create(type.prototype)
+  for (const name of Object.getOwnPropertyNames(type.prototype)) {
+    if (mutators.test(name)) Object.defineProperty(guarded, name, { value: refuse })
   }
+  return (value: Value): Value => Object.freeze(Object.setPrototypeOf(value, guarded))
 }
 
 export const guardDate = guardOf<Date>(Date, /^set/)
