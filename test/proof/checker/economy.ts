@@ -1,0 +1,78 @@
+/* The rules about loading once and not waiting. They hold while Redis and the network are well. */
+import { EVERYTHING, keyScope, type Load, overlaps, type Read, tagScope, type Violation } from './history.ts'
+import type { Ledger } from './ledger.ts'
+
+export const TAKEOVER_MS = 3000
+
+export interface Timing {
+  /** The most that passes, with no fault, between a load and the steps in Redis before or after it. */
+  slack: number
+  /** How long the fleet may take to get over a fault. */
+  recovery: number
+}
+
+const isRefresh = (call: string) => call.startsWith('refresh')
+
+/** The changes that may have undone `load` by `time`, or `undefined` if it cannot be relied on for another reason. */
+function changesSince(ledger: Ledger, { slack, recovery }: Timing, load: Load, time: number) {
+  if (time + slack >= load.start + load.goodFor) return undefined
+  if (ledger.faults.some((fault) => overlaps(fault, load.start - recovery, time))) return undefined
+  const scopes = [keyScope(load.cache, load.key), load.cache, EVERYTHING, ...load.tags.map(tagScope)]
+  return ledger.changesDuring(scopes, load.start - slack, time)
+}
+
+/** P3: a key is not loaded while an earlier load of it is running or still good, unless something changed it. */
+export function checkOneLoad(ledger: Ledger, timing: Timing, load: Load): Violation | undefined {
+  const earlier = ledger
+    .loadsOf(keyScope(load.cache, load.key))
+    .find(
+      (other) =>
+        other.start < load.start &&
+        other.schema === load.schema &&
+        changesSince(ledger, timing, other, load.start)?.length === 0,
+    )
+  return earlier && { promise: 'P3', message: 'a key was loaded twice', witness: [earlier, load] }
+}
+
+/** P3: a reader is never left for 3 s with nobody loading its key, even if the instance that did has died. */
+export function checkTakeover(ledger: Ledger, { recovery }: Timing, read: Read): Violation | undefined {
+  if (read.end - read.start <= TAKEOVER_MS) return undefined
+  if (ledger.faults.some((fault) => !fault.crash && overlaps(fault, read.start - recovery, read.end))) return undefined
+  const loads = ledger.loadsOf(keyScope(read.cache, read.key)).filter((load) => overlaps(load, read.start, read.end))
+  let last: Load | undefined
+  for (const next of [...loads.toSorted((a, b) => a.start - b.start), undefined]) {
+    if ((next?.start ?? read.end) - (last?.end ?? read.start) > TAKEOVER_MS) {
+      const witness = [last, read, next].filter((event) => event !== undefined)
+      return { promise: 'P3', message: 'nobody took over a load within 3 s', witness }
+    }
+    if (next !== undefined && next.end > (last?.end ?? -Infinity)) last = next
+  }
+  return undefined
+}
+
+/** P4: a key that is cached stays so through a refresh, failed or not, and no reader of it waits for a loader. */
+export function checkInvisibleRefresh(ledger: Ledger, timing: Timing, read: Read): Violation | undefined {
+  const scope = keyScope(read.cache, read.key)
+  const loads = ledger.loadsOf(scope)
+  const awaited = loads.find((load) => load.start === read.value?.born && load.end > read.start + timing.slack)
+  if (awaited === undefined && read.source !== 'load' && read.error !== 'SourceError') return undefined
+
+  for (const cached of loads) {
+    if (cached.schema !== read.schema || cached.end + timing.slack >= read.start) continue
+    const changes = changesSince(ledger, timing, cached, read.end)
+    // A refresh drops other schema versions. A bulk one voids what was first loaded while it ran.
+    const refreshesAlone = changes?.every(
+      (change) =>
+        isRefresh(change.call) &&
+        change.schema === read.schema &&
+        (change.scopes[0] === scope || change.start > cached.end + timing.slack),
+    )
+    if (!refreshesAlone || changes!.length === 0) continue
+    // A later load may have put a value in its place that lives less long, or has other tags.
+    const later = loads.filter((load) => load.end > cached.start && load.start < read.start && load.goodFor > 0)
+    const undone = (load: Load) => !changesSince(ledger, timing, load, read.end)?.every(({ call }) => isRefresh(call))
+    if (later.some(undone)) continue
+    return { promise: 'P4', message: 'a refresh made a reader wait for a load', witness: [cached, ...changes!, read] }
+  }
+  return undefined
+}

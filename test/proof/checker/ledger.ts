@@ -1,0 +1,122 @@
+import { type Change, type Event, type Fault, keyScope, type Load, overlaps, type Read } from './history.ts'
+
+const NONE: readonly never[] = []
+
+/** Events by their end, which finds the one that ranks highest among those that ended before some time. */
+export class Timeline<Entry extends Read | Change> {
+  readonly #rank: (entry: Entry) => number
+  #entries: Entry[] = []
+
+  constructor(rank: (entry: Entry) => number) {
+    this.#rank = rank
+  }
+
+  /** Keeps only entries that outrank all that ended earlier, so the list rises in both. */
+  add(entry: Entry): void {
+    const entries = this.#entries
+    const rank = this.#rank(entry)
+    const at = this.#countBefore(entry.end)
+    if (at > 0 && this.#rank(entries[at - 1]!) >= rank) return
+    let outranked = 0
+    while (at + outranked < entries.length && this.#rank(entries[at + outranked]!) <= rank) outranked++
+    entries.splice(at, outranked, entry)
+  }
+
+  highestBefore(time: number): Entry | undefined {
+    const count = this.#countBefore(time)
+    return count === 0 ? undefined : this.#entries[count - 1]
+  }
+
+  /** Leaves the answers for `time` and later as they are. */
+  forget(time: number): void {
+    const count = this.#countBefore(time)
+    if (count > 1) this.#entries = this.#entries.slice(count - 1)
+  }
+
+  #countBefore(time: number): number {
+    let count = this.#entries.length
+    while (count > 0 && this.#entries[count - 1]!.end >= time) count--
+    return count
+  }
+}
+
+const byCutoff = () => new Timeline<Change>((change) => change.cutoff)
+const byVersion = () => new Timeline<Read | Change>((call) => call.version!)
+
+/** The part of a history that later events can still be judged by. */
+export class Ledger {
+  faults: Fault[] = []
+  /** Since when versions may go backward. */
+  rewoundAt = Infinity
+  /** Confirmed changes, by effect and scope. */
+  readonly confirmed = {
+    invalidates: new Map<string, Timeline<Change>>(),
+    replaces: new Map<string, Timeline<Change>>(),
+    expires: new Map<string, Timeline<Change>>(),
+  }
+  /** Versions that a change confirmed (by `versionScope`), or an instance saw (the same, after its name). */
+  readonly versions = new Map<string, Timeline<Read | Change>>()
+  /** Every `set`, by the birth of its value. */
+  readonly sets = new Map<number, Change>()
+  /** Rollbacks by scope. One that ended before another began excuses nothing that the other does not, from then on. */
+  readonly rollbacks = new Map<string, Change[]>()
+  readonly #changes = new Map<string, Change[]>()
+  readonly #loads = new Map<string, Load[]>()
+
+  add(event: Event): void {
+    if (event.type === 'fault') {
+      this.faults.push(event)
+      if (event.rewinds) this.rewoundAt = Math.min(this.rewoundAt, event.start)
+    } else if (event.type === 'load') this.#loads.getOrInsert(keyScope(event.cache, event.key), []).push(event)
+    else if (event.type === 'change') this.#addChange(event)
+    else if (event.version !== undefined) {
+      const scope = `${event.by} ${versionScope(keyScope(event.cache, event.key), event.schema)}`
+      this.versions.getOrInsertComputed(scope, byVersion).add(event)
+    }
+  }
+
+  loadsOf(scope: string): readonly Load[] {
+    return this.#loads.get(scope) ?? NONE
+  }
+
+  /** The changes in any of the scopes, confirmed or not, that may have been at work between the two times. */
+  changesDuring(scopes: readonly string[], start: number, end: number): Change[] {
+    return scopes.flatMap((scope) =>
+      (this.#changes.get(scope) ?? NONE).filter((change) => overlaps(change, start - (change.lingers ?? 0), end)),
+    )
+  }
+
+  /** Drops what ended before `time`, except the strongest promise made in each scope. */
+  forget(time: number): void {
+    for (const timelines of [...Object.values(this.confirmed), this.versions]) {
+      for (const timeline of timelines.values()) timeline.forget(time)
+    }
+    this.faults = this.faults.filter((fault) => fault.end >= time)
+    keepOnly(this.#changes, (change) => change.end + (change.lingers ?? 0) >= time)
+    keepOnly(this.#loads, (load) => load.end >= time)
+    keepOnly(this.rollbacks, (rollback, all) => !all.some((other) => other.start > rollback.end && other.end < time))
+  }
+
+  #addChange(change: Change): void {
+    if (change.call === 'set') this.sets.set(change.cutoff, change)
+    for (const scope of change.scopes) {
+      this.#changes.getOrInsert(scope, []).push(change)
+      if (change.effect === 'restores') this.rollbacks.getOrInsert(scope, []).push(change)
+      if (!change.confirmed) continue
+      if (change.effect !== 'restores') this.confirmed[change.effect].getOrInsertComputed(scope, byCutoff).add(change)
+      if (change.version !== undefined) {
+        this.versions.getOrInsertComputed(versionScope(scope, change.schema), byVersion).add(change)
+      }
+    }
+  }
+}
+
+export const versionScope = (scope: string, schema: number) => `${scope} ${schema}`
+
+function keepOnly<Entry>(lists: Map<string, Entry[]>, wanted: (entry: Entry, all: Entry[]) => boolean): void {
+  for (const [scope, all] of lists) {
+    const kept = all.filter((entry) => wanted(entry, all))
+    if (kept.length === 0) lists.delete(scope)
+    else lists.set(scope, kept)
+  }
+}
