@@ -67,8 +67,8 @@ export default defineConfig({
   overrides: [
     ...importDirection,
     forbidImports('src/index.ts', aboveTheCore),
-    // The browser code knows the admin API by its types alone.
-    { files: ['src/console/app/**'], rules: { 'no-restricted-imports': 'off' } },
+    // The console, which the admin handler serves, knows its API by the types alone.
+    { files: ['src/console/{app,shared}/**'], rules: { 'no-restricted-imports': 'off' } },
     { files: ['src/cli/**', 'scripts/**', 'examples/**', 'bench/**', ...TESTS], rules: { 'no-console': 'off' } },
     {
       // These are not type-checked, so rules that rely on annotations have nothing to go by.

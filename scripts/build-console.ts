@@ -5,13 +5,16 @@ import { build } from 'esbuild'
 
 const CONSOLE = join(import.meta.dirname, '../src/console')
 const TARGET = join(CONSOLE, 'bundle.ts')
-const PREACT_LICENSE = readFileSync(new URL('LICENSE', import.meta.resolve('preact/package.json')), 'utf8')
+const NOTICES = ['preact', 'diff'].map((name) => {
+  const license = readFileSync(new URL('LICENSE', import.meta.resolve(`${name}/package.json`)), 'utf8')
+  return `/*! Includes ${name}.\n${license}*/`
+})
 
 const { outputFiles } = await build({
   absWorkingDir: join(CONSOLE, 'app'),
   entryPoints: { console: 'main.tsx', index: 'index.html', icon: 'icon.svg' },
   loader: { '.html': 'copy', '.svg': 'copy' },
-  banner: { js: `/*! Includes Preact.\n${PREACT_LICENSE}*/` },
+  banner: { js: NOTICES.join('\n') },
   bundle: true,
   minify: true,
   format: 'esm',

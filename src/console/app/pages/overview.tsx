@@ -1,0 +1,83 @@
+import type { CacheSummary, Instance } from '../../../admin/api-types.ts'
+import { bytes, duration, plural, short, whole } from '../../shared/format.ts'
+import { AlertNotices } from '../parts/alert-notices.tsx'
+import { Charts } from '../parts/charts.tsx'
+import { TRAFFIC_COLUMNS, TrafficTiles } from '../parts/figures.tsx'
+import { CacheLink, When } from '../parts/links.tsx'
+import { Badge, Heading, Panel, Tile } from '../parts/panel.tsx'
+import { type Column, Table } from '../parts/table.tsx'
+import { useStatus } from '../status.ts'
+
+const STATES = { up: 'good', slow: 'warn', dead: 'bad', unmonitored: undefined } as const
+
+const CACHE_COLUMNS: Column<CacheSummary>[] = [
+  {
+    name: 'Cache',
+    cell: ({ name, encrypted }) => (
+      <>
+        <CacheLink name={name} /> {encrypted && <Badge>encrypted</Badge>}
+      </>
+    ),
+  },
+  ...TRAFFIC_COLUMNS,
+  { name: 'Keys', number: true, cell: ({ keys }) => short(keys) },
+  { name: 'TTL', number: true, cell: ({ ttl }) => duration(ttl) },
+]
+
+const REPORTED_COLUMNS: Column<Instance>[] = [
+  ...TRAFFIC_COLUMNS,
+  { name: 'Backlog', number: true, cell: ({ backlog }) => whole(backlog) },
+  { name: 'Longest stall', number: true, cell: ({ stall }) => duration(stall) },
+  { name: 'Memory', number: true, cell: ({ memory }) => bytes(memory) },
+  { name: 'Started', number: true, cell: ({ startedAt }) => <When time={startedAt} /> },
+]
+
+const INSTANCE_COLUMNS: Column<Instance>[] = [
+  {
+    name: 'Instance',
+    cell: ({ id, name, self }) => (
+      <>
+        {name ?? id} {self && <small>serves this page</small>}
+      </>
+    ),
+  },
+  { name: 'State', cell: ({ state }) => <Badge tone={STATES[state]}>{state}</Badge> },
+  ...REPORTED_COLUMNS.map((column) => ({
+    ...column,
+    cell: (instance: Instance) => (instance.state === 'unmonitored' ? '–' : column.cell(instance)),
+  })),
+]
+
+export function OverviewPage() {
+  const { caches, instances, alerts } = useStatus()
+  const troubled = instances.filter(({ state }) => state === 'slow' || state === 'dead').length
+  const counted = caches.flatMap(({ keys }) => keys ?? [])
+  return (
+    <>
+      <Heading title="Overview" about="Every cache, on every instance of the fleet.">
+        {alerts.length === 0 && <Badge tone="good">No alerts</Badge>}
+      </Heading>
+      <AlertNotices alerts={alerts} />
+      <dl class="tiles">
+        <TrafficTiles caches={caches} />
+        <Tile name="Keys" note={`in ${plural(caches.length, 'cache')}, estimated`}>
+          {short(counted.length > 0 ? counted.reduce((sum, keys) => sum + keys) : null)}
+        </Tile>
+        <Tile
+          name="Instances"
+          note={troubled > 0 ? `${troubled} slow or dead` : 'none slow or dead'}
+          tone={troubled > 0 ? 'bad' : undefined}
+        >
+          {instances.length}
+        </Tile>
+      </dl>
+      <Charts />
+      <Panel title="Caches">
+        <Table rows={caches} columns={CACHE_COLUMNS} id={({ name }) => name} empty="No cache is defined yet." />
+      </Panel>
+      <Panel title="Instances">
+        <Table rows={instances} columns={INSTANCE_COLUMNS} id={({ id }) => id} empty="No instance has reported yet." />
+      </Panel>
+    </>
+  )
+}

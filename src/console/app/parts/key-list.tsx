@@ -1,0 +1,76 @@
+import { useState } from 'preact/hooks'
+import type { KeyPage } from '../../../admin/api-types.ts'
+import { keyText } from '../../shared/format.ts'
+import { useFetched } from '../poll.ts'
+import { keyHref } from '../router.ts'
+import { call } from '../session.ts'
+import { submitted } from './dialog.tsx'
+import { TagLinks } from './links.tsx'
+import { Pager, usePaging } from './pager.tsx'
+import { Panel } from './panel.tsx'
+import { Table } from './table.tsx'
+
+const ROWS = 15
+/** Among a million keys a search may find nothing for many steps. The user decides whether it goes on. */
+const MOST_STEPS = 5
+
+/**
+ * One screenful of a walk. The API's pages have any size, so a cursor here is the API's, preceded by the number of its
+ * keys that were shown already.
+ */
+async function screenful(name: string, match: string, from: string, signal: AbortSignal): Promise<KeyPage> {
+  let [skip, cursor] = JSON.parse(from) as [number, string | null]
+  const keys: KeyPage['keys'] = []
+  for (let step = 0; step < MOST_STEPS; step++, skip = 0) {
+    const query = { match: match || undefined, cursor: cursor ?? undefined }
+    const page = await call('GET /api/caches/:name/keys', { name, query }, signal)
+    const end = skip + ROWS - keys.length
+    keys.push(...page.keys.toSorted((a, b) => a.id.localeCompare(b.id, 'en', { numeric: true })).slice(skip, end))
+    if (end < page.keys.length) return { keys, cursor: JSON.stringify([end, cursor]) }
+    cursor = page.cursor
+    if (cursor === null) return { keys, cursor }
+    if (keys.length === ROWS) break
+  }
+  return { keys, cursor: JSON.stringify([0, cursor]) }
+}
+
+export function KeyList({ cache }: { cache: string }) {
+  const [match, setMatch] = useState('')
+  const paging = usePaging(match)
+  const from = paging.cursor ?? '[0,null]'
+  const { data, error } = useFetched(`${from}${match}`, (signal) => screenful(cache, match, from, signal), false)
+  const search = (
+    <form class="row" onSubmit={submitted((fields) => setMatch(fields.match!))}>
+      <input name="match" type="search" aria-label="Ids that begin with" placeholder="Ids that begin with…" />
+      <button>Filter</button>
+    </form>
+  )
+  const nothing = data?.cursor
+    ? 'None in this part of the cache. Next looks further; Find a key opens one at once.'
+    : 'No keys.'
+  return (
+    <Panel title="Keys" aside={search}>
+      <Table
+        rows={error ? [] : data?.keys}
+        id={({ id }) => id}
+        empty={error ?? nothing}
+        columns={[
+          {
+            name: 'Key',
+            cell: ({ id, key }) =>
+              key === null ? (
+                <code class="muted">{id}</code>
+              ) : (
+                <a href={keyHref(cache, key)}>
+                  <code>{keyText(key).slice(0, 200) || '""'}</code>
+                </a>
+              ),
+          },
+          { name: 'Tags', cell: ({ tags }) => <TagLinks tags={tags.slice(0, 8)} /> },
+          { name: 'Version', number: true, cell: ({ version }) => <code>{version}</code> },
+        ]}
+      />
+      <Pager paging={paging} next={data?.cursor} />
+    </Panel>
+  )
+}

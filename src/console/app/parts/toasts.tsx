@@ -1,0 +1,23 @@
+import { Shared } from '../state.ts'
+
+const SHOWN_MS = { good: 6000, bad: 15_000 }
+
+const toasts = new Shared<{ text: string; tone: 'good' | 'bad' }[]>([])
+
+export function toast(tone: 'good' | 'bad', text: string): void {
+  const added = { text, tone }
+  toasts.value = [...toasts.value.slice(-2), added]
+  setTimeout(() => (toasts.value = toasts.value.filter((each) => each !== added)), SHOWN_MS[tone])
+}
+
+export function Toasts() {
+  return (
+    <div class="toasts" role="log" aria-label="Results">
+      {toasts.use().map((each) => (
+        <p key={each} class={each.tone}>
+          {each.text}
+        </p>
+      ))}
+    </div>
+  )
+}
