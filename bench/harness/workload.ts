@@ -9,7 +9,7 @@ import {
   type Setup,
 } from '../contenders/index.ts'
 import { makeRow, type Row, seededRandom, zipf } from './data.ts'
-import { drive, type Measurement, pace, retainedBytes } from './measure.ts'
+import { drive, type Measurement, pace } from './measure.ts'
 
 /** What one worker does with one contender. */
 export interface Workload {
@@ -76,11 +76,20 @@ class Trial {
     return makeRow(nameOf(key), bytes, dates)
   }
 
-  async open(name: ContenderName, redis: Setup['redis'], load = this.load): Promise<void> {
+  async open(name: ContenderName, redis: Setup['redis']): Promise<void> {
     const { kind, l1, callers, tags, encrypt } = this.workload
     const fleet = kind === 'mix'
     const concurrent = callers > 1 || kind === 'getMany'
-    const setup = { redis, prefix: name, l1, load, fleet, concurrent, encrypt, tags: tags ? tagsOf : undefined }
+    const setup = {
+      redis,
+      prefix: name,
+      l1,
+      load: this.load,
+      fleet,
+      concurrent,
+      encrypt,
+      tags: tags ? tagsOf : undefined,
+    }
     while (this.instances.length < (fleet ? MIX.instances : 1)) this.instances.push(await openContender(name, setup))
   }
 
@@ -154,13 +163,4 @@ export async function round(ms: number): Promise<Result> {
     perSecond: measured.perSecond * keysPerCall,
     loads: (loads / measured.operations) * 1000,
   }
-}
-
-/** The bytes of this process that each entry takes. The loader's rows share no strings, like rows from a driver. */
-export async function bytesPerEntry(name: ContenderName, redis: Setup['redis'], workload: Workload): Promise<number> {
-  trial = new Trial(workload)
-  await trial.open(name, redis, async (key) => structuredClone(await trial.load(key)))
-  const before = retainedBytes()
-  await trial.warm()
-  return (retainedBytes() - before) / workload.keys
 }
