@@ -1,0 +1,63 @@
+/** The part of `Headers` that is needed here, which a Node.js response can be dressed as too. */
+export interface HeaderBag {
+  get(name: string): string | null
+  set(name: string, value: string): void
+  delete(name: string): void
+}
+
+/** A CDN obeys these in place of `Cache-Control`. */
+const EDGE_HEADERS = [
+  'surrogate-control',
+  'cdn-cache-control',
+  'cloudflare-cdn-cache-control',
+  'surrogate-key',
+  'cache-tag',
+]
+const DIRECTIVE = /(?:[^,"]|"[^"]*")+/g
+const FOR_SHARED_CACHES = /^(?:public$|s-maxage=|private=)/i
+const NOT_SHARED = /^(?:private|no-store)$/i
+
+function directivesOf(headers: HeaderBag): string[] {
+  return (headers.get('cache-control')?.match(DIRECTIVE) ?? []).map((directive) => directive.trim())
+}
+
+function append(headers: HeaderBag, name: string, value: string, separator: string): void {
+  const own = headers.get(name)
+  headers.set(name, own ? own + separator + value : value)
+}
+
+/** Whether the handler itself has ruled out shared caches. */
+export function declaresPrivate(headers: HeaderBag): boolean {
+  return directivesOf(headers).some((directive) => NOT_SHARED.test(directive))
+}
+
+/** Keeps shared caches from storing the response. What the handler has told browsers stands. */
+export function makePrivate(headers: HeaderBag): void {
+  const own = directivesOf(headers).filter((directive) => !FOR_SHARED_CACHES.test(directive))
+  if (own.length === 0) own.push('no-cache')
+  // Fastly stores a `no-store` response unless it is also `private`.
+  if (!own.some((directive) => directive.toLowerCase() === 'private')) own.unshift('private')
+  headers.set('Cache-Control', own.join(', '))
+  for (const name of EDGE_HEADERS) headers.delete(name)
+}
+
+/** Lets shared caches keep the response, while browsers ask each time. */
+export function makeShared(headers: HeaderBag, seconds: number): void {
+  headers.set('Cache-Control', `public, max-age=0, s-maxage=${seconds}, must-revalidate`)
+}
+
+/** Both headers are set, since the instance that purges, and so knows the provider, may be another one. */
+export function addEdgeKeys(headers: HeaderBag, keys: readonly string[]): void {
+  append(headers, 'Surrogate-Key', keys.join(' '), ' ')
+  append(headers, 'Cache-Tag', keys.join(','), ',')
+}
+
+export function addVary(headers: HeaderBag, names: readonly string[]): void {
+  const own =
+    headers
+      .get('vary')
+      ?.toLowerCase()
+      .split(/\s*,\s*/) ?? []
+  const missing = names.filter((name) => !own.includes(name.toLowerCase()))
+  if (missing.length > 0 && !own.includes('*')) append(headers, 'Vary', missing.join(', '), ', ')
+}
