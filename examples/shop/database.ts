@@ -30,3 +30,19 @@ export async function openDatabase(file: string): Promise<Database> {
     [Symbol.asyncDispose]: async () => sqlite.close(),
   }
 }
+
+/** Connects to PostgreSQL, and stocks the database if it is new. */
+export async function openPostgres(url: string): Promise<Database> {
+  const { Pool } = await import('pg')
+  const pool = new Pool({ connectionString: url }).on('error', (error) => console.error(error.message))
+  // The statements of one query are one transaction, and the lock makes shops that start together take turns.
+  await pool.query(`SELECT pg_advisory_xact_lock(hashtext('shop')); ${SCHEMA}`)
+  return {
+    async query<Row>(sql: string, ...values: Value[]) {
+      let count = 0
+      const numbered = sql.replaceAll('?', () => `$${++count}`)
+      return (await pool.query(numbered, values)).rows as Row[]
+    },
+    [Symbol.asyncDispose]: () => pool.end(),
+  }
+}
