@@ -1,0 +1,117 @@
+import { detached, systemClock, type Cancel } from '../../base/clock.ts'
+import { messageOf, StoreError } from '../../base/errors.ts'
+import type { Link } from './link.ts'
+
+const FIRST_RETRY_MS = 25
+const LONGEST_RETRY_MS = 500
+/** Nobody waits for an attempt while the line is down, so it may take longer, as a slow name lookup needs. */
+const PATIENCE_WHILE_DOWN = 4
+/** A link that ends sooner than this was not closed for being idle. */
+const SHORTEST_LIFE_MS = 500
+/** Each round trip of an attempt has its own timeout. This many bound a wait for all of them. */
+const TIMEOUTS_PER_ATTEMPT = 10
+
+export interface LineOptions<L extends Link> {
+  timeout: number
+  create(): L
+  /** Connects the link and makes it ready for use. */
+  dial(link: L): Promise<void>
+  /** Called when an attempt succeeds or fails, and when the line goes down. */
+  changed?(): void
+}
+
+/**
+ * A link that is replaced whenever it fails, and so the circuit breaker. It is up, with a `link`; or down, with an
+ * `error` that every use gets at once; or connecting with nothing known against the server, and then uses wait.
+ */
+export class Line<L extends Link> {
+  link: L | undefined
+  error: StoreError | undefined
+
+  readonly #options: LineOptions<L>
+  #latest: L | undefined
+  #waiting: (PromiseWithResolvers<L> & { cancel: Cancel }) | undefined
+  #cancelRetry: Cancel | undefined
+  #failures = 0
+
+  constructor(options: LineOptions<L>) {
+    this.#options = options
+    this.#attempt()
+  }
+
+  use<Result>(task: (link: L) => Promise<Result>): Promise<Result> {
+    if (this.link) return task(this.link)
+    if (this.error) return Promise.reject(this.error)
+    const limit = Math.max(this.#options.timeout * TIMEOUTS_PER_ATTEMPT, 1000)
+    this.#waiting ??= {
+      ...Promise.withResolvers<L>(),
+      cancel: systemClock.after(limit, () => this.#down(new StoreError(`Redis was not ready within ${limit} ms.`))),
+    }
+    return this.#waiting.promise.then(task)
+  }
+
+  /** Dials anew without going down, if `link` is still the one in use. */
+  replace(link: L): void {
+    if (link !== this.link) return
+    this.#attempt()
+    link.retire()
+  }
+
+  close(): void {
+    const link = this.#latest
+    this.#latest = undefined
+    this.#cancelRetry?.()
+    this.#settle(undefined, new StoreError('The store is closed.'))
+    link?.close(this.error!)
+  }
+
+  #attempt(): void {
+    const link = (this.#latest = this.#options.create())
+    this.link = undefined
+    if (this.error) link.watchdog.patience = PATIENCE_WHILE_DOWN
+    detached(() =>
+      Promise.try(() => this.#options.dial(link)).then(
+        () => (link.failure ? this.#retry(link, link.failure) : this.#adopt(link)),
+        (error: unknown) => this.#retry(link, error instanceof StoreError ? error : new StoreError(messageOf(error))),
+      ),
+    ).catch((error: unknown) => process.emitWarning(messageOf(error)))
+  }
+
+  #adopt(link: L): void {
+    const since = systemClock.now()
+    link.watchdog.patience = 1
+    link.watchdog.keepAlive()
+    link.onLost = (error, idle) => {
+      if (link !== this.#latest) return
+      const lasted = systemClock.now() - since >= SHORTEST_LIFE_MS
+      if (lasted) this.#failures = 0
+      // Servers and firewalls close idle connections, which says nothing of their health.
+      if (idle && lasted) this.#attempt()
+      else this.#retry(link, error)
+    }
+    this.#settle(link, undefined)
+    this.#options.changed?.()
+  }
+
+  #retry(link: L, error: StoreError): void {
+    link.close(error)
+    if (link !== this.#latest) return
+    const pause = Math.min(FIRST_RETRY_MS * 2 ** this.#failures++, LONGEST_RETRY_MS)
+    this.#cancelRetry = systemClock.background(pause * (1 - Math.random() / 2), () => this.#attempt())
+    this.#down(error)
+  }
+
+  #down(error: StoreError): void {
+    this.#settle(undefined, error)
+    this.#options.changed?.()
+  }
+
+  #settle(link: L | undefined, error: StoreError | undefined): void {
+    this.link = link
+    this.error = error
+    this.#waiting?.cancel()
+    if (link) this.#waiting?.resolve(link)
+    else this.#waiting?.reject(error)
+    this.#waiting = undefined
+  }
+}

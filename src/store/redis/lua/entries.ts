@@ -1,0 +1,89 @@
+import { INDEX_LIMIT } from '../../port.ts'
+import { HELPERS, script } from './script.ts'
+
+const SWAP_BODY = `
+-- Replaces each key whose stamp is the expected one, and no other.
+-- KEYS: the keys to swap; then, if a version is wanted, the head and the version counter.
+-- ARGV: for each key the expected stamp, the value, and the TTL in ms (0 removes the key).
+-- Returns the version, the head, and two items for each swap that was not plainly done: its index from 0, and what
+-- stood in its way, or 1 if it was done over something without a stamp.
+${HELPERS}
+local STAMP = '^cf%d+ ([%w_%-]+) '
+local count = #ARGV / 3
+local reply = { 0, false }
+
+local function note(index, outcome)
+  reply[#reply + 1] = index - 1
+  reply[#reply + 1] = outcome
+end
+
+local function put(key, value, ttl)
+  if ttl == '0' then redis.call('UNLINK', key) else redis.call('SET', key, value, 'PX', ttl) end
+end
+
+for index = 1, count do
+  local key, expect, value, ttl = KEYS[index], ARGV[index * 3 - 2], ARGV[index * 3 - 1], ARGV[index * 3]
+  if expect ~= '' then
+    local start = tolerant('GETRANGE', key, '0', #expect + 16)
+    if start and string.match(start, STAMP) == expect then put(key, value, ttl)
+    else note(index, (tolerant('GET', key))) end
+  else
+    local found, foreign
+    if ttl == '0' then found, foreign = tolerant('GET', key)
+    else found, foreign = tolerant('SET', key, value, 'NX', 'PX', ttl, 'GET') end
+    if found and string.match(found, STAMP) then note(index, found)
+    elseif found or foreign then
+      put(key, value, ttl)
+      note(index, 1)
+    end
+  end
+end
+
+if #KEYS > count then
+  local last = tonumber(string.match(tolerant('GET', KEYS[count + 2]) or '', '^%d+$')) or 0
+  if last >= 2 ^ 53 then last = 0 end
+  reply[1] = math.max(last + 1, microseconds())
+  reply[2] = tolerant('GET', KEYS[count + 1])
+  redis.call('SET', KEYS[count + 2], digits(reply[1]))
+end
+return reply
+`
+
+export const SWAP = script('', SWAP_BODY)
+/** For a batch that stores nothing. */
+export const SWAP_WHEN_FULL = script('allow-oom', SWAP_BODY)
+
+export const LIST = script(
+  '',
+  `
+-- Lists keys in indexes, each a sorted set scored by expiry, which stays bounded and expires with its last listing.
+-- KEYS: the indexes.
+-- ARGV: for each index the number of its listings, then a key and its TTL in ms for each of them.
+${HELPERS}
+local now = math.floor(microseconds() / 1000)
+local at = 1
+
+for _, index in ipairs(KEYS) do
+  local count = tonumber(ARGV[at])
+  local expired, foreign = tolerant('ZCOUNT', index, '-inf', digits(now))
+  if foreign then redis.call('UNLINK', index)
+  elseif expired > 0 then
+    -- More go than come, so that an index shrinks, but never many at once.
+    redis.call('ZREMRANGEBYRANK', index, 0, math.min(expired, count * 4) - 1)
+  end
+
+  local scored, latest = {}, 0
+  for listing = 1, count do
+    local expires = now + ARGV[at + listing * 2]
+    latest = math.max(latest, expires)
+    scored[listing * 2 - 1], scored[listing * 2] = digits(expires), ARGV[at + listing * 2 - 1]
+  end
+  at = at + count * 2 + 1
+
+  redis.call('ZADD', index, 'GT', unpack(scored))
+  local excess = redis.call('ZCARD', index) - ${INDEX_LIMIT}
+  if excess > 0 then redis.call('ZREMRANGEBYRANK', index, 0, excess - 1) end
+  if redis.call('PEXPIRETIME', index) < latest then redis.call('PEXPIREAT', index, digits(latest)) end
+end
+`,
+)

@@ -1,0 +1,111 @@
+import type { RedisOptions } from 'ioredis'
+import { ignore } from '../../base/async.ts'
+import { StoreError } from '../../base/errors.ts'
+import { lineageOf, parseInfo, replicationId, type Info } from './lineage.ts'
+import { isRefusal, Link } from './link.ts'
+import type { Script } from './lua/script.ts'
+import type { Plan } from './target.ts'
+
+/** A command counts only under a probe that was sent at most this long before it. */
+export const PROBE_MS = 250
+
+const OLDEST_REDIS = 7
+const TARGET_FOR = {
+  standalone: `a URL, such as 'redis://10.0.0.1:6379'`,
+  cluster: `{ cluster: ['redis://10.0.0.1:6379'] }`,
+  sentinel: `{ sentinels: ['redis://10.0.0.1:26379'], name: 'main' }`,
+}
+
+/** A primary, as the steps see it. */
+export interface Server {
+  /** To be read after a reply: it then holds for that reply. */
+  readonly lineage: string
+  call<Reply>(name: string, args: readonly (string | number)[]): Promise<Reply>
+  run<Reply>(script: Script, keys: readonly string[], args: readonly (string | number)[]): Promise<Reply>
+  /** Makes the next command learn the lineage anew. */
+  doubt(): void
+}
+
+/** A link to a primary, which keeps track of that server's lineage by probes that travel ahead of the commands. */
+export class Primary extends Link implements Server {
+  lineage = ''
+  /** What the topology adds to the lineage. It rejects if this server must not be used. */
+  term: () => Promise<string> = () => Promise.resolve('')
+
+  readonly #kind: Plan['kind']
+  readonly #known = new Set<Script>()
+  #probedAt = -Infinity
+  #probe: Promise<void> | undefined
+
+  constructor(timeout: number, kind: Plan['kind']) {
+    super(timeout)
+    this.#kind = kind
+  }
+
+  override async connect(options: RedisOptions): Promise<void> {
+    await super.connect(options)
+    await this.#startProbe()
+  }
+
+  call<Reply>(name: string, args: readonly (string | number)[], asking = false): Promise<Reply> {
+    if (this.#kind === 'cluster') this.gather()
+    if (performance.now() - this.#probedAt >= PROBE_MS) void this.#startProbe()
+    if (asking) this.send('asking', []).catch(ignore)
+    const reply = this.send<Reply>(name, args)
+    return this.#probe ? Promise.all([reply, this.#probe]).then(([answer]) => answer) : reply
+  }
+
+  run<Reply>(
+    script: Script,
+    keys: readonly string[],
+    args: readonly (string | number)[],
+    asking = false,
+  ): Promise<Reply> {
+    const evaluate = () => this.call<Reply>('eval', [script.source, keys.length, ...keys, ...args], asking)
+    if (!this.#known.has(script)) {
+      this.#known.add(script)
+      return evaluate()
+    }
+    return this.call<Reply>('evalsha', [script.sha, keys.length, ...keys, ...args], asking).catch((error: unknown) => {
+      if (isRefusal(error, 'NOSCRIPT')) return evaluate()
+      throw error
+    })
+  }
+
+  doubt(): void {
+    this.#probedAt = -Infinity
+  }
+
+  #startProbe(): Promise<void> {
+    this.#probedAt = performance.now()
+    const asked = [this.send<string>('info', ['server', 'replication', 'stats']), this.term()] as const
+    const probe = Promise.all([asked[0].then((text) => this.#check(parseInfo(text))), asked[1]]).then(
+      ([info, term]) => {
+        this.lineage = lineageOf(replicationId(info), term)
+        if (this.#probe === probe) this.#probe = undefined
+      },
+      async (error: unknown) => {
+        // The server's own account of itself explains more than a failure that follows from it.
+        await asked[0].catch(ignore)
+        throw error instanceof StoreError ? this.close(error) : error
+      },
+    )
+    probe.catch(ignore)
+    return (this.#probe = probe)
+  }
+
+  #check(info: Info): Info {
+    const version = info('redis_version') ?? ''
+    if (Number.parseInt(version) < OLDEST_REDIS) throw this.fail(`is version ${version}, but 7 or later is needed`)
+    const mode = (info('redis_mode') ?? info('server_mode')) as Plan['kind'] | undefined
+    if (mode !== undefined && mode !== (this.#kind === 'cluster' ? 'cluster' : 'standalone')) {
+      throw this.fail(`runs in ${mode} mode. Connect to it with ${TARGET_FOR[mode]}`)
+    }
+    if (info('run_id') === undefined) throw this.fail('hides its run_id, without which a restart would go unnoticed')
+    if (info('role') === 'master') return info
+    if (this.#kind !== 'cluster') throw this.fail('is a replica, not the primary')
+    // A Cluster's replica redirects every command, until the moment of its promotion.
+    this.doubt()
+    return info
+  }
+}

@@ -1,0 +1,29 @@
+import type { StoreError } from '../../base/errors.ts'
+import { isRefusal, type Link } from './link.ts'
+
+/** The handlers of one store, which follow it from each home link to the next. */
+export class Subscriptions {
+  readonly #start: string
+  readonly #handlers = new Map<string, (message: string) => void>()
+  #link: Link | undefined
+
+  /** `start` begins the name of each channel. */
+  constructor(start: string) {
+    this.#start = start
+  }
+
+  add(channel: string, handler: (message: string) => void): void {
+    const name = this.#start + channel
+    this.#handlers.set(name, handler)
+    const link = this.#link
+    link?.send('ssubscribe', [name]).catch((error: StoreError) => {
+      if (!isRefusal(error, 'MOVED')) link.close(error)
+    })
+  }
+
+  readonly attach = async (link: Link): Promise<void> => {
+    this.#link = link
+    link.onMessage = (channel, message) => link === this.#link && this.#handlers.get(channel)?.(message)
+    if (this.#handlers.size > 0) await link.send('ssubscribe', [...this.#handlers.keys()])
+  }
+}

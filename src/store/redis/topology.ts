@@ -1,0 +1,59 @@
+import { Line } from './line.ts'
+import type { Names } from './names.ts'
+import { Primary, type Server } from './primary.ts'
+import type { Plan } from './target.ts'
+
+export type Task<Result> = (server: Server) => Promise<Result>
+
+/** What a topology needs from its store. */
+export interface Context {
+  plan: Plan
+  names: Names
+  timeout: number
+  /** Subscribes a new home link. */
+  subscribe(link: Primary): Promise<void>
+  /** One of `lines` came up or went down. */
+  changed(): void
+}
+
+/** The servers behind a store. A task may be run again, but only after Redis redirected it without running it. */
+export interface Topology {
+  /** Whether keys lie in different slots, so that each needs a command of its own. */
+  readonly sharded: boolean
+  /** The store is up while all of these are. */
+  readonly lines: readonly Line<Primary>[]
+  /** Runs a task on the home link, which carries the control record's steps and the subscriptions. */
+  atHome<Result>(task: Task<Result>): Promise<Result>
+  /** Runs a task on the primary that holds `key`. */
+  at<Result>(key: string, task: Task<Result>): Promise<Result>
+  /** The names of the primaries, in a fixed order, and a word that changes when a slot moves. */
+  shards(): Promise<{ names: string[]; layout: string }>
+  atShard<Result>(name: string, task: Task<Result>): Promise<Result>
+  close(): void
+}
+
+/**
+ * One primary, on two links. Entries do not share the home link, because Redis holds a subscriber to a small output
+ * buffer: one batch of large values would have it disconnected. Nor does a renewal have to queue behind them.
+ */
+export function singlePrimary(
+  context: Context,
+  dial = (link: Primary): Promise<void> => link.connect(context.plan.options),
+): Topology {
+  const { timeout, plan } = context
+  const common = { timeout, create: () => new Primary(timeout, plan.kind), changed: () => context.changed() }
+  const home = new Line({ ...common, dial: (link) => dial(link).then(() => context.subscribe(link)) })
+  const entries = new Line({ ...common, dial })
+  return {
+    sharded: false,
+    lines: [home, entries],
+    atHome: (task) => home.use(task),
+    at: (_key, task) => entries.use(task),
+    shards: () => Promise.resolve({ names: ['primary'], layout: '' }),
+    atShard: (_name, task) => entries.use(task),
+    close() {
+      home.close()
+      entries.close()
+    },
+  }
+}
