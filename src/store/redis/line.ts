@@ -10,9 +10,12 @@ const PATIENCE_WHILE_DOWN = 4
 const SHORTEST_LIFE_MS = 500
 /** Each round trip of an attempt has its own timeout. This many bound a wait for all of them. */
 const TIMEOUTS_PER_ATTEMPT = 10
+const SHORTEST_WAIT_MS = 2000
 
 export interface LineOptions<L extends Link> {
   timeout: number
+  /** Lets the process exit even while this line is waited for. */
+  background?: boolean
   create(): L
   /** Connects the link and makes it ready for use. */
   dial(link: L): Promise<void>
@@ -42,11 +45,7 @@ export class Line<L extends Link> {
   use<Result>(task: (link: L) => Promise<Result>): Promise<Result> {
     if (this.link) return task(this.link)
     if (this.error) return Promise.reject(this.error)
-    const limit = Math.max(this.#options.timeout * TIMEOUTS_PER_ATTEMPT, 1000)
-    this.#waiting ??= {
-      ...Promise.withResolvers<L>(),
-      cancel: systemClock.after(limit, () => this.#down(new StoreError(`Redis was not ready within ${limit} ms.`))),
-    }
+    this.#waiting ??= { ...Promise.withResolvers<L>(), cancel: this.#limitWait() }
     return this.#waiting.promise.then(task)
   }
 
@@ -65,6 +64,12 @@ export class Line<L extends Link> {
     link?.close(this.error!)
   }
 
+  #limitWait(): Cancel {
+    const limit = Math.max(this.#options.timeout * TIMEOUTS_PER_ATTEMPT, SHORTEST_WAIT_MS)
+    const giveUp = (): void => this.#down(new StoreError(`Redis was not ready within ${limit} ms.`))
+    return this.#options.background ? systemClock.background(limit, giveUp) : systemClock.after(limit, giveUp)
+  }
+
   #attempt(): void {
     const link = (this.#latest = this.#options.create())
     this.link = undefined
@@ -80,7 +85,7 @@ export class Line<L extends Link> {
   #adopt(link: L): void {
     const since = systemClock.now()
     link.watchdog.patience = 1
-    link.watchdog.keepAlive()
+    link.watchdog.keepsAlive = !this.#options.background
     link.onLost = (error, idle) => {
       if (link !== this.#latest) return
       const lasted = systemClock.now() - since >= SHORTEST_LIFE_MS

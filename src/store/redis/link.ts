@@ -7,10 +7,12 @@ import { Watchdog } from './watchdog.ts'
 export class Refusal extends StoreError {
   /** Its own words, which begin with a code such as `MOVED` or `OOM`. */
   readonly reply: string
+  readonly label: string
 
   constructor(label: string, reply: string) {
     super(`Redis at ${label} refused a command: ${reply}`)
     this.reply = reply
+    this.label = label
   }
 }
 

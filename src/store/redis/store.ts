@@ -1,11 +1,13 @@
 import { ignore } from '../../base/async.ts'
 import { StoreError } from '../../base/errors.ts'
 import type { OpenStore, Store, StoreListener } from '../port.ts'
+import { ClusterTopology } from './cluster.ts'
 import { ControlSteps } from './control.ts'
 import { Entries } from './entries.ts'
 import { list, listed, unlist } from './indexes.ts'
 import { Names } from './names.ts'
 import { scan } from './scan.ts'
+import { sentinelTopology } from './sentinel.ts'
 import { Subscriptions } from './subscriptions.ts'
 import { planOf, type Plan, type RedisTarget } from './target.ts'
 import { singlePrimary, type Context, type Topology } from './topology.ts'
@@ -19,8 +21,8 @@ export interface RedisStoreOptions {
 
 const TOPOLOGIES: Record<Plan['kind'], (context: Context) => Topology> = {
   standalone: singlePrimary,
-  sentinel: singlePrimary,
-  cluster: singlePrimary,
+  sentinel: sentinelTopology,
+  cluster: (context) => new ClusterTopology(context),
 }
 
 /** The store on a Redis. A bad target throws an `InputError` here; nothing connects before the store is opened. */

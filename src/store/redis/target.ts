@@ -162,7 +162,7 @@ export function clientOptions(options: RedisOptions) {
   return {
     ...options,
     // Many hosted servers pick their certificate by this name, which Node.js does not send by itself.
-    tls: tls && host !== undefined && isIP(host) === 0 ? Object.assign({ servername: host }, tls) : tls,
+    tls: typeof tls === 'object' && host !== undefined && isIP(host) === 0 ? { servername: host, ...tls } : tls,
     protocol: 3,
     replyMapping: 'legacy',
     lazyConnect: true,

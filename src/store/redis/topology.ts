@@ -21,7 +21,7 @@ export interface Topology {
   /** Whether keys lie in different slots, so that each needs a command of its own. */
   readonly sharded: boolean
   /** The store is up while all of these are. */
-  readonly lines: readonly Line<Primary>[]
+  readonly lines: readonly Pick<Line<Primary>, 'link' | 'error' | 'use'>[]
   /** Runs a task on the home link, which carries the control record's steps and the subscriptions. */
   atHome<Result>(task: Task<Result>): Promise<Result>
   /** Runs a task on the primary that holds `key`. */

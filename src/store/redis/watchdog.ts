@@ -11,12 +11,13 @@ const TIMEOUTS_WHILE_SENDING = 10
 export class Watchdog {
   /** How many timeouts of silence to bear. */
   patience = 1
+  /** Whether the process stays alive while a command is out. */
+  keepsAlive = false
 
   readonly #timeout: number
   readonly #received: () => number
   readonly #bark: (waited: number) => void
   #timer: NodeJS.Timeout | undefined
-  #keepAlive = false
   #started = 0
   #finished = 0
   #lastReceived = 0
@@ -36,17 +37,12 @@ export class Watchdog {
     return this.#started === this.#finished
   }
 
-  /** From now on, the process stays alive while a command is out. */
-  keepAlive(): void {
-    this.#keepAlive = true
-  }
-
   start(): void {
     if (this.#started++ !== this.#finished) return
     // The next tick may be about to come, so it does not count.
     this.#silentTicks = this.#timer === undefined ? 0 : -1
     this.#timer ??= detached(() => setInterval(this.#tick, this.#timeout / TICKS_PER_TIMEOUT).unref())
-    if (this.#keepAlive) this.#timer.ref()
+    if (this.keepsAlive) this.#timer.ref()
   }
 
   finish(): void {

@@ -1,0 +1,87 @@
+import { coalesced, ignore } from '../../base/async.ts'
+import { StoreError } from '../../base/errors.ts'
+import { Line } from './line.ts'
+import { Shard } from './shard.ts'
+import { addressOf, SlotMap, type SlotRanges } from './slot-map.ts'
+import { labelOf, type Plan } from './target.ts'
+
+/** Nodes asked at once for the slot map, so that one that has just gone silent costs no time. */
+const ASKED_AT_ONCE = 2
+
+/** The lines to a Cluster's nodes, each opened when first needed, and the slot map learned through them. */
+export class ClusterNodes {
+  map: SlotMap | undefined
+
+  readonly #plan: Plan
+  readonly #timeout: number
+  readonly #lines = new Map<string, Line<Shard>>()
+  #askedAt = -Infinity
+  #turn = 0
+  #closed = false
+
+  constructor(plan: Plan, timeout: number) {
+    this.#plan = plan
+    this.#timeout = timeout
+  }
+
+  line(label: string): Line<Shard> {
+    return this.#lines.get(label) ?? this.#open(label)
+  }
+
+  connect(shard: Shard, label: string): Promise<void> {
+    return shard.connect({ ...this.#plan.options, ...addressOf(label) })
+  }
+
+  /** Learns the slot map anew. */
+  readonly refresh: () => Promise<void> = coalesced(async () => {
+    this.#askedAt = performance.now()
+    const up = [...this.#lines].filter(([, line]) => line.link).map(([label]) => label)
+    const first = this.#turn++ % up.length
+    const some = [...up.slice(first), ...up.slice(0, first)].slice(0, ASKED_AT_ONCE)
+    const all = () => [...this.#plan.seeds.map(labelOf), ...(this.map?.primaries ?? []), ...(this.map?.replicas ?? [])]
+    this.#adopt(await this.#ask(some).catch(() => this.#ask(all())))
+  })
+
+  /** Refreshes in the background, unless that was begun in the last `ms`. */
+  refreshAfter(ms: number): void {
+    if (performance.now() - this.#askedAt < ms) return
+    this.#askedAt = performance.now()
+    this.refresh().catch(ignore)
+  }
+
+  close(): void {
+    this.#closed = true
+    for (const line of this.#lines.values()) line.close()
+  }
+
+  async #ask(labels: string[]): Promise<SlotMap> {
+    const answers = [...new Set(labels)].map(async (label) => {
+      const ranges = await this.line(label).use((shard) => shard.send<SlotRanges>('cluster', ['slots']))
+      if (ranges.length === 0) throw new StoreError(`Redis at ${label} knows of no slots: the Cluster is not formed.`)
+      return { label, ranges }
+    })
+    const { label, ranges } = await Promise.any(answers).catch((error: AggregateError) => {
+      throw error.errors[0]
+    })
+    return new SlotMap(this.#plan.options, label, ranges)
+  }
+
+  #adopt(map: SlotMap): void {
+    const moved = map.layout !== this.map?.layout
+    this.map = map
+    for (const [label, line] of this.#lines) {
+      if (moved) line.link?.doubt()
+      if (line.error && !map.primaries.includes(label) && this.#lines.delete(label)) line.close()
+    }
+  }
+
+  #open(label: string): Line<Shard> {
+    const line = new Line({
+      timeout: this.#timeout,
+      create: () => new Shard(this.#timeout),
+      dial: (shard) => this.connect(shard, label),
+    })
+    if (this.#closed) line.close()
+    return this.#lines.getOrInsert(label, line)
+  }
+}
