@@ -1,7 +1,26 @@
 import type { KeyFailure } from '../base/errors.ts'
+import type { RedisTarget } from '../store/redis/store.ts'
 import type { Stored } from '../values/codec.ts'
 import type { Duration } from '../values/duration.ts'
+import type { EncryptionOptions } from '../values/encryption.ts'
 import type { Size } from '../values/size.ts'
+
+/** The options of `createCache`. */
+export interface CacheOptions {
+  /** A URL, ioredis options, `{ sentinels, name }` or `{ cluster: [urls] }`. Left out or `false`: the embedded store. */
+  redis?: RedisTarget | false | undefined
+  /** Begins every Redis key. Instances with one prefix form a fleet. Default `'cachefence'`. */
+  prefix?: string
+  /** For one Redis command. Default `'500ms'`. */
+  timeout?: Duration
+  encryption?: EncryptionOptions
+  /** Is handed each background task, for platforms that freeze the process after a response. */
+  waitUntil?: (task: Promise<unknown>) => void
+  /** Loads at once over all definitions. Default 256, or the largest definition's own limit. */
+  limit?: { concurrency?: number }
+  /** L1 bytes over all definitions. Default `'256mb'`, or the largest definition's own limit. */
+  l1?: { maxBytes?: Size }
+}
 
 /** Who made a change, and why. It reaches the `change` event and the audit. */
 export interface Meta {
@@ -13,7 +32,7 @@ export interface Meta {
 
 /** The second argument of `load`. */
 export interface LoadContext {
-  /** Aborted at `loadTimeout`, and by `close()`. */
+  /** Aborted at `loadTimeout`. */
   readonly signal: AbortSignal
   /** The expired value, if one is still kept, for conditional requests. */
   readonly stale: unknown
@@ -26,8 +45,8 @@ export interface LoadContext {
 
 export type Load<K, V> = (key: K, context: LoadContext) => V | PromiseLike<V>
 
-/** A row's version column. */
-export type RowVersion = number | bigint | Date
+/** A row's version column. A string must hold digits, as drivers give a `BIGINT`. */
+export type RowVersion = number | bigint | Date | string
 
 /** Revives classes: `encode` gives storable data, and `decode` turns that data back. Absent values bypass both. */
 export interface Codec<V, Data = any> {
@@ -109,7 +128,7 @@ export interface Entry<R> {
   /** `undefined` if the value has no place in the cache, as with a fallback or while Redis is down. */
   version: number | undefined
   source: Source
-  /** Whether the value has expired, or is served under `offlineGrace`. */
+  /** Whether the value has expired, is served under `offlineGrace`, or was built from such a value or a fallback. */
   stale: boolean
 }
 
@@ -172,8 +191,8 @@ export interface BulkReport extends Progress {
 
 /** What `close()` could not deliver. Other instances may serve these until they expire. */
 export interface Undelivered {
-  keys: { cache: string; id: string }[]
+  keys: { cache: string; key: unknown }[]
   tags: string[]
-  /** Caches that were to be cleared. */
+  /** Caches that were to be cleared; `'*'` stands for all. */
   caches: string[]
 }

@@ -1,0 +1,174 @@
+import { CorruptEntryError } from '../base/errors.ts'
+import type { Tags } from '../coherence/marks.ts'
+
+/*
+ * An entry is one Redis string: a header line, then one line per section.
+ *
+ *   cf1 <stamp> <lineage> <epoch> <generation> <fence> <ticket> <switched> <keepUntil> <holder> <leaseUntil> <leaseAsOf>
+ *   <kind><schema version> <version> <asOf> <storedAt> <ttl> <keep> <row version> <tags>⇥<body>
+ *
+ * Times are milliseconds on Redis's clock, and `-` stands for nothing.
+ */
+
+export const NONE = '-'
+export const NO_TAGS: Tags = Object.freeze([])
+
+/** One schema version's value. */
+export interface Section {
+  /** Current, current but expired by `expire`, or previous. */
+  readonly kind: 'c' | 'x' | 'p'
+  readonly schema: number
+  readonly version: number
+  /** The log position that was applied before the load began. */
+  readonly asOf: number
+  readonly storedAt: number
+  readonly ttl: number
+  /** How long it is kept once expired. */
+  readonly keep: number
+  readonly rowVersion: string
+  readonly tags: Tags
+  /** The key and the value; see `contents.ts`. */
+  readonly body: string
+}
+
+export interface StoredEntry {
+  /** The lineage of the server on which it was made, or `NONE` while it holds nothing but a load lease. */
+  readonly lineage: string
+  readonly epoch: string
+  /** Made on the first miss, and ended by any invalidation or eviction. */
+  readonly generation: string
+  /** Raised by a switch and by `expire`, which end the fills in flight but not the refreshes. */
+  readonly fence: number
+  /** The latest ticket given to a refresh, and the latest that switched. */
+  readonly ticket: number
+  readonly switched: number
+  /** The generation lasts until then for the sake of its tickets. */
+  readonly keepUntil: number
+  /** The load lease. */
+  readonly holder: string
+  readonly leaseUntil: number
+  readonly leaseAsOf: number
+  readonly sections: readonly Section[]
+}
+
+export const NO_LEASE = { holder: NONE, leaseUntil: 0, leaseAsOf: 0 } as const
+
+export function newEntry(lineage: string, epoch: string, generation: string): StoredEntry {
+  return { lineage, epoch, generation, fence: 0, ticket: 0, switched: 0, keepUntil: 0, ...NO_LEASE, sections: [] }
+}
+
+export function currentOf(entry: StoredEntry | undefined, schema: number): Section | undefined {
+  return entry?.sections.find((section) => section.schema === schema && section.kind !== 'p')
+}
+
+export function previousOf(entry: StoredEntry | undefined, schema: number): Section | undefined {
+  return entry?.sections.find((section) => section.schema === schema && section.kind === 'p')
+}
+
+/** When the last thing in the entry stops being of use. */
+export function endOf(entry: StoredEntry): number {
+  let end = Math.max(entry.keepUntil, entry.leaseUntil)
+  for (const { kind, storedAt, ttl, keep } of entry.sections)
+    if (kind !== 'p') end = Math.max(end, storedAt + ttl + keep)
+  return end
+}
+
+export function formatEntry(stamp: string, e: StoredEntry): string {
+  let text = `cf1 ${stamp} ${e.lineage} ${e.epoch} ${e.generation} ${e.fence} ${e.ticket} ${e.switched} ${e.keepUntil} ${e.holder} ${e.leaseUntil} ${e.leaseAsOf}`
+  for (const s of e.sections) {
+    const tags = s.tags.length === 0 ? NONE : JSON.stringify(s.tags)
+    text += `\n${s.kind}${s.schema} ${s.version} ${s.asOf} ${s.storedAt} ${s.ttl} ${s.keep} ${s.rowVersion} ${tags}\t${s.body}`
+  }
+  return text
+}
+
+/** Reads an entry field by field, since every L2 hit does, and splitting costs several times as much. */
+class Scanner {
+  readonly #text: string
+  #at = 0
+
+  constructor(text: string) {
+    this.#text = text
+  }
+
+  get done(): boolean {
+    return this.#at >= this.#text.length
+  }
+
+  letter(): string {
+    return this.#text.charAt(this.#at++)
+  }
+
+  /** The text up to `separator`. Only a line may run to the end. */
+  until(separator: string): string {
+    const start = this.#at
+    let end = this.#text.indexOf(separator, start)
+    if (end < 0 && separator === '\n') end = this.#text.length
+    if (end <= start) throw new CorruptEntryError('a field is missing')
+    this.#at = end + 1
+    return this.#text.slice(start, end)
+  }
+
+  integer(): number {
+    const text = this.#text
+    let at = this.#at
+    let value = 0
+    for (let digit; at < text.length && (digit = text.charCodeAt(at) - 48) >= 0 && digit <= 9; at++) {
+      value = value * 10 + digit
+    }
+    if (at === this.#at) throw new CorruptEntryError('a number is missing')
+    this.#at = at + 1
+    return value
+  }
+}
+
+/** Throws on anything that `formatEntry` did not write. */
+export function parseEntry(text: string): StoredEntry {
+  const scanner = new Scanner(text)
+  if (scanner.until(' ') !== 'cf1') throw new CorruptEntryError('it is not an entry of format 1')
+  scanner.until(' ')
+  const sections: Section[] = []
+  const entry: StoredEntry = {
+    lineage: scanner.until(' '),
+    epoch: scanner.until(' '),
+    generation: scanner.until(' '),
+    fence: scanner.integer(),
+    ticket: scanner.integer(),
+    switched: scanner.integer(),
+    keepUntil: scanner.integer(),
+    holder: scanner.until(' '),
+    leaseUntil: scanner.integer(),
+    leaseAsOf: scanner.integer(),
+    sections,
+  }
+  while (!scanner.done) sections.push(parseSection(scanner))
+  return entry
+}
+
+function parseSection(scanner: Scanner): Section {
+  const kind = scanner.letter()
+  if (kind !== 'c' && kind !== 'x' && kind !== 'p') throw new CorruptEntryError('a section is of no known kind')
+  return {
+    kind,
+    schema: scanner.integer(),
+    version: scanner.integer(),
+    asOf: scanner.integer(),
+    storedAt: scanner.integer(),
+    ttl: scanner.integer(),
+    keep: scanner.integer(),
+    rowVersion: scanner.until(' '),
+    tags: parseTags(scanner.until('\t')),
+    body: scanner.until('\n'),
+  }
+}
+
+function parseTags(text: string): Tags {
+  if (text === NONE) return NO_TAGS
+  const tags: unknown = JSON.parse(text)
+  if (Array.isArray(tags) && tags.every(isTag)) return tags
+  throw new CorruptEntryError('its tags are damaged')
+}
+
+function isTag(tag: unknown): tag is Tags[number] {
+  return Array.isArray(tag) && typeof tag[0] === 'string' && typeof tag[1] === 'number'
+}

@@ -1,0 +1,152 @@
+import { ignore } from '../base/async.ts'
+import { sleep } from '../base/clock.ts'
+import { StoreError } from '../base/errors.ts'
+import { stampOf } from '../store/port.ts'
+import { checkAttempt } from './cells.ts'
+import type { Slot } from './entries.ts'
+import { NO_TAGS, NONE, type Section } from './entry.ts'
+import type { Caller, Flight, Landing } from './flight.ts'
+import { LOAD_LEASE_MS, LoadLease, withLease } from './load-lease.ts'
+import { readFloor } from './row-version.ts'
+import type { Errand, Loaded } from './source.ts'
+import type { Space } from './space.ts'
+
+/** Loads that a waiter lets go first. If none of them left a value, it stops waiting and loads for itself. */
+const MOST_HOLDERS = 3
+
+/** What a waiter has seen of other instances' load leases. */
+interface Watch {
+  began: number
+  holders: Set<string>
+  stamp: string
+  stampSince: number
+}
+
+/** The miss: get the load lease or wait for its holder, load, and fill. */
+export class Filler {
+  readonly #space: Space
+
+  constructor(space: Space) {
+    this.#space = space
+  }
+
+  /** The slot's value, if it answers the flight. */
+  hit(flight: Flight, { cell, entry }: Slot): Landing | undefined {
+    const { contents, settings, runtime } = this.#space
+    const section = this.#space.liveIn(entry)
+    if (section === undefined || this.#space.held(cell.key)) return undefined
+    const { step } = cell
+    const left = contents.expiryOf(section, step.now) - step.now
+    const leastLeft = flight.revalidates ? settings.refreshAhead * section.ttl : -this.#staleFor(section)
+    if (left <= leastLeft) return undefined
+    const item = contents.unpack(flight.id, section, step.now)
+    if (item === undefined) return undefined
+    const { epoch } = runtime.view
+    return { item, source: 'l2', stale: left <= 0, sure: step.sequence, epoch, checked: step, keep: true }
+  }
+
+  /** `slot` is what the miss saw, or `undefined` to leave Redis out. */
+  async fill(flight: Flight, caller: Caller, slot: Slot | undefined): Promise<Landing> {
+    const space = this.#space
+    const errand: Errand = { key: flight.key, id: flight.id, load: caller.load, patient: caller.patient, read: flight }
+    let floor = NONE
+    let lease: LoadLease | undefined
+    try {
+      const agreeing = slot === undefined && !space.settings.local ? undefined : space.agree()
+      if (agreeing !== undefined) await agreeing
+      const claim = slot && (await this.#claim(flight, slot))
+      if (claim !== undefined && 'item' in claim) return claim
+      if (claim !== undefined) {
+        lease = new LoadLease(space, claim, () => space.flights.void(flight))
+        const expired = space.liveIn(claim.entry)
+        if (expired) errand.stale = () => space.contents.unpack(flight.id, expired, claim.cell.step.now)?.take()
+      }
+      if (slot && space.settings.rowVersion) floor = await readFloor(space.runtime.records, space.name, flight.id)
+      if (claim !== undefined && space.adoption !== undefined && errand.stale === undefined && floor === NONE) {
+        const adopted = await space.adoption.take(flight, claim)
+        if (adopted !== undefined) return await this.#store(adopted, lease)
+      }
+    } catch (error) {
+      lease?.end(undefined).catch(ignore)
+      lease = undefined
+      if (!(error instanceof StoreError)) throw error
+      space.runtime.troubled(error)
+    }
+
+    let loaded: Loaded
+    try {
+      loaded = await (floor === NONE ? space.source.load(errand) : space.source.loadFrom(floor, errand))
+    } catch (error) {
+      await lease?.end(undefined).catch(ignore)
+      throw error
+    }
+    return this.#store(loaded, lease)
+  }
+
+  async #store({ packed, loading, storable }: Loaded, lease: LoadLease | undefined): Promise<Landing> {
+    const { runtime, contents, settings } = this.#space
+    const { item } = packed
+    let checked: Landing['checked'] = loading
+    let keep = false
+    try {
+      const stored = await lease?.end(storable ? packed : undefined)
+      if (stored !== undefined) {
+        const section = stored.entry!.sections[0]!
+        contents.date(item, section, stored.cell.step.now)
+        this.#space.wrote(stored.cell.key, section)
+        checked = stored.cell.step
+        keep = true
+      }
+    } catch (error) {
+      runtime.troubled(error)
+    }
+    if (settings.local && storable) {
+      contents.date(item, contents.sectionOf(packed, 0), runtime.clock.now())
+      keep = true
+    }
+    return { item, source: 'load', stale: loading.tainted, sure: loading.sequence, epoch: loading.epoch, checked, keep }
+  }
+
+  /** Gives another's fill, or the slot with this instance's load lease, or `undefined` to load without storing. */
+  async #claim(flight: Flight, slot: Slot): Promise<Landing | Slot | undefined> {
+    const space = this.#space
+    const { clock } = space.runtime
+    let watch: Watch | undefined
+    for (let attempt = 1; !space.held(flight.redisKey);) {
+      if (slot.entry !== undefined && slot.entry.holder !== NONE) {
+        watch ??= { began: clock.now(), holders: new Set(), stamp: '', stampSince: 0 }
+      }
+      if (watch !== undefined && this.#isTaken(slot, watch)) {
+        const waited = clock.now() - watch.began
+        if (watch.holders.size > MOST_HOLDERS) return undefined
+        if (waited >= space.settings.loadTimeout) throw space.source.timeoutError('did not answer on another instance')
+        await sleep(clock, Math.min(Math.max(waited / 8, 2), 50))
+        slot = await space.entries.read(flight.redisKey)
+      } else {
+        checkAttempt(attempt++)
+        slot = await space.entries.write(slot, withLease(space, slot))
+        if (slot.cell.done && slot.entry !== undefined) return slot
+      }
+      const hit = this.hit(flight, slot)
+      if (hit !== undefined) return hit
+    }
+    return undefined
+  }
+
+  /** Whether another's load lease is worth waiting for. */
+  #isTaken({ cell, entry }: Slot, watch: Watch): boolean {
+    if (entry === undefined || entry.holder === NONE) return false
+    const { runtime, name } = this.#space
+    const now = runtime.clock.now()
+    const stamp = stampOf(cell.text)
+    if (stamp !== watch.stamp) Object.assign(watch, { stamp, stampSince: now })
+    watch.holders.add(entry.holder)
+    // The second test needs no wall clock: a living holder would have changed the stamp by now.
+    if (runtime.view.storeTime(now) >= entry.leaseUntil || now - watch.stampSince > LOAD_LEASE_MS) return false
+    return !runtime.view.marks.voids(name, { asOf: entry.leaseAsOf, tags: NO_TAGS })
+  }
+
+  #staleFor(section: Section): number {
+    return Math.min(section.keep, this.#space.settings.staleWhileRevalidate)
+  }
+}

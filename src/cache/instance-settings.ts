@@ -1,0 +1,43 @@
+import { systemClock } from '../base/clock.ts'
+import { InputError } from '../base/errors.ts'
+import { MemoryServer } from '../store/memory/server.ts'
+import { redisStore } from '../store/redis/store.ts'
+import { parseDuration } from '../values/duration.ts'
+import { Keyring } from '../values/encryption.ts'
+import { checkFunction, checkInteger, checkName, checkOptions } from '../values/options.ts'
+import { parseSize } from '../values/size.ts'
+import type { Environment, RuntimeSettings } from './runtime.ts'
+import type { CacheOptions } from './types.ts'
+
+const OPTIONS = ['redis', 'prefix', 'timeout', 'encryption', 'waitUntil', 'limit', 'l1']
+
+/** The options of `createCache`, checked, with their defaults. */
+export function parseInstanceSettings(options: CacheOptions, environment: Partial<Environment>): RuntimeSettings {
+  checkOptions(options, OPTIONS, 'createCache')
+  const given: unknown = options.redis
+  if ('redis' in options && (given === undefined || given === null || given === '')) {
+    throw new InputError(
+      `redis is ${given === '' ? 'empty' : String(given)}. Is its environment variable unset? Give a URL, such as ` +
+        `'redis://127.0.0.1:6379', or redis: false for the embedded store, which no other process shares.`,
+    )
+  }
+  checkOptions(options.limit, ['concurrency'], 'limit of createCache')
+  checkOptions(options.l1, ['maxBytes'], 'l1 of createCache')
+  checkFunction(options.waitUntil, 'waitUntil', '(task) => context.waitUntil(task)')
+  const { clock = systemClock, random = Math.random } = environment
+  const timeout = parseDuration(options.timeout ?? '500ms', 'timeout')
+  const redis = options.redis === false ? undefined : options.redis
+  return {
+    prefix: checkName(options.prefix ?? 'cachefence', 'prefix'),
+    redis,
+    keyring: options.encryption === undefined ? undefined : new Keyring(options.encryption),
+    waitUntil: options.waitUntil,
+    concurrency: checkInteger(options.limit?.concurrency ?? 256, 'limit.concurrency', 1),
+    l1Bytes: parseSize(options.l1?.maxBytes ?? '256mb', 'l1.maxBytes'),
+    clock,
+    random,
+    open:
+      environment.open ??
+      (redis === undefined ? new MemoryServer({ clock, random }).open : redisStore(redis, { timeout })),
+  }
+}

@@ -1,0 +1,138 @@
+import { Cron } from 'croner'
+import { ignore } from '../base/async.ts'
+import type { Cancel } from '../base/clock.ts'
+import { InputError, messageOf } from '../base/errors.ts'
+import { checkFunction, checkName, checkOptions, show } from '../values/options.ts'
+import type { ScheduleEvent } from './events.ts'
+import type { Runtime } from './runtime.ts'
+
+const KEPT_RUNS = 20
+const KEPT_NAMES = 200
+const HISTORY_MS = 400 * 86_400_000
+/** The store's clock is looked at this often at least, since it may be set. */
+const LONGEST_SLEEP_MS = 60_000
+const RETRY_MS = 1000
+
+export interface ScheduleOptions {
+  /** An IANA name. Default `'UTC'`, so that the fleet agrees. */
+  timezone?: string
+}
+
+/** `signal` aborts when the schedule is stopped, and `tick` is the time that the run is for. */
+export type ScheduledTask = (context: { tick: Date; signal: AbortSignal }) => unknown
+
+export interface ScheduleHistory {
+  name: string
+  cron: string
+  /** The latest first. */
+  runs: ScheduleEvent[]
+}
+
+interface StoredHistory extends ScheduleHistory {
+  format: 1
+}
+
+/** Every schedule of the fleet that has run. */
+export async function scheduleHistory({ records }: Runtime): Promise<ScheduleHistory[]> {
+  const names = (await records.read<string[]>('schedules')) ?? []
+  const histories = await Promise.all(names.map((name) => records.read<StoredHistory>(`schedule:${name}`)))
+  return histories.filter((history) => history !== undefined).map(({ name, cron, runs }) => ({ name, cron, runs }))
+}
+
+/** Runs a task once per tick for the whole fleet: the first instance to enter the tick in the history runs it. */
+export class Schedule {
+  readonly #runtime: Runtime
+  readonly #name: string
+  readonly #pattern: string
+  readonly #cron: Cron
+  readonly #task: ScheduledTask
+  readonly #stopped = new AbortController()
+  #tick: number | undefined
+  #cancel: Cancel
+
+  constructor(runtime: Runtime, name: string, cron: string, task: ScheduledTask, options?: ScheduleOptions) {
+    this.#runtime = runtime
+    this.#name = checkName(name, 'The name of a schedule')
+    checkFunction(task ?? null, `The task of schedule '${name}'`, '() => reports.refreshAll()')
+    checkOptions(options, ['timezone'], 'schedule')
+    this.#task = task
+    this.#pattern = cron
+    try {
+      this.#cron = new Cron(cron, { timezone: options?.timezone ?? 'UTC' })
+      this.#cron.nextRun()
+    } catch (cause) {
+      const example = `such as '0 3 * * *', and a known timezone. ${show(cron)} is refused: ${messageOf(cause)}`
+      throw new InputError(`Schedule '${name}' needs a cron pattern, ${example}`, { cause })
+    }
+    this.#cancel = runtime.clock.background(0, this.#wake)
+    const forget = runtime.onClose(() => this.stop())
+    this.#stopped.signal.addEventListener('abort', forget)
+  }
+
+  /** This instance takes no more ticks. */
+  stop(): void {
+    this.#stopped.abort()
+    this.#cancel()
+  }
+
+  /** The latest runs on any instance, the latest first. */
+  async history(): Promise<ScheduleEvent[]> {
+    return (await this.#runtime.records.read<StoredHistory>(`schedule:${this.#name}`))?.runs ?? []
+  }
+
+  readonly #wake = (): void => {
+    const sleep = (ms: number): void => {
+      if (this.#stopped.signal.aborted || ms === Infinity) return
+      this.#cancel = this.#runtime.clock.background(Math.min(Math.max(ms, 1), LONGEST_SLEEP_MS), this.#wake)
+    }
+    this.#advance().then(sleep, (error: unknown) => {
+      this.#runtime.troubled(error)
+      sleep(RETRY_MS)
+    })
+  }
+
+  /** Runs the tick that is due, if any, and tells how long it is to the next. */
+  async #advance(): Promise<number> {
+    const { view } = this.#runtime
+    const after = (time: number): number => this.#cron.nextRun(new Date(time))?.getTime() ?? Infinity
+    await view.prepare()
+    const tick = (this.#tick ??= after(view.storeTime()))
+    if (view.storeTime() >= tick) {
+      // A tick that was missed, as while Redis was down, is run late, unless the next one has come too.
+      if (view.storeTime() < after(tick)) await this.#run(tick)
+      this.#tick = after(Math.max(tick, view.storeTime() - RETRY_MS))
+    }
+    return this.#tick - view.storeTime()
+  }
+
+  async #run(tick: number): Promise<void> {
+    const { clock, events, id, records } = this.#runtime
+    const name = this.#name
+    const started: ScheduleEvent = { name, tick, instance: id, outcome: 'running' }
+    const runs = await this.#record((now) => (now.some((run) => run.tick === tick) ? undefined : [started, ...now]))
+    if (runs.find((run) => run.tick === tick)?.instance !== id) return
+    records
+      .update<string[]>('schedules', HISTORY_MS, (names = []) => [...new Set([name, ...names])].slice(0, KEPT_NAMES))
+      .catch(ignore)
+
+    const startedAt = clock.now()
+    const running = Promise.try(this.#task, { tick: new Date(tick), signal: this.#stopped.signal })
+    this.#runtime.background(running)
+    const ending = await running.then(
+      () => ({ outcome: 'ok' as const }),
+      (error: unknown) => ({ outcome: 'failed' as const, error: messageOf(error).slice(0, 500) }),
+    )
+    const ended = { ...started, ...ending, duration: clock.now() - startedAt }
+    await this.#record((now) => now.map((run) => (run.tick === tick ? ended : run))).catch(this.#runtime.troubled)
+    events.emit('schedule', ended)
+  }
+
+  async #record(change: (runs: ScheduleEvent[]) => ScheduleEvent[] | undefined): Promise<ScheduleEvent[]> {
+    const name = this.#name
+    const history = await this.#runtime.records.update<StoredHistory>(`schedule:${name}`, HISTORY_MS, (now) => {
+      const runs = change(now?.runs ?? [])
+      return runs && { format: 1, name, cron: this.#pattern, runs: runs.slice(0, KEPT_RUNS) }
+    })
+    return history?.runs ?? []
+  }
+}

@@ -1,0 +1,203 @@
+import { AsyncResource } from 'node:async_hooks'
+import { Batcher } from '../base/batcher.ts'
+import { sleep } from '../base/clock.ts'
+import { InputError, LoadTimeoutError, OverloadedError } from '../base/errors.ts'
+import { Timeouts } from '../base/timeouts.ts'
+import { keyId } from '../values/keys.ts'
+import { checkTags, kindOf } from '../values/options.ts'
+import type { Packed } from './contents.ts'
+import { NONE } from './entry.ts'
+import { copyKey } from './key-copy.ts'
+import { Context, Loading, type Awaited } from './loading.ts'
+import { isLower } from './row-version.ts'
+import { runInScope } from './scope.ts'
+import type { Space } from './space.ts'
+import type { Load } from './types.ts'
+
+/** The most keys in one call of `loadMany`. */
+export const LOAD_BATCH = 1000
+const NO_OWN_TAGS: readonly string[] = []
+
+/** A key to load. */
+export interface Errand {
+  key: unknown
+  id: string
+  /** A loader that came with the call. */
+  load?: Load<any, unknown> | undefined
+  /** Gives `ctx.stale`. */
+  stale?: (() => unknown) | undefined
+  /** Waits for a slot however long the queue is, since its caller paces itself. */
+  patient?: boolean
+  read?: Awaited
+}
+
+export interface Loaded {
+  packed: Packed
+  loading: Loading
+  /** False after `skipCache`, for a value over the limit, and for one built from a stale value. */
+  storable: boolean
+}
+
+interface Order {
+  errand: Errand
+  resolve: (loaded: Loaded) => void
+  reject: (error: unknown) => void
+}
+
+/** Calls one cache's loaders, under its limit and timeout. It stores nothing. */
+export class Source {
+  readonly timeouts: Timeouts
+  readonly #space: Space
+  readonly #batcher: Batcher<Order>
+
+  constructor(space: Space) {
+    this.#space = space
+    this.timeouts = new Timeouts(space.runtime.clock, space.settings.loadTimeout, true)
+    this.#batcher = new Batcher(space.runtime.clock, LOAD_BATCH, async (orders) => this.#admit(orders))
+  }
+
+  load(errand: Errand): Promise<Loaded> {
+    return new Promise((resolve, reject) => {
+      const order = { errand, resolve, reject }
+      if (errand.load === undefined && this.#space.settings.loadMany !== undefined) this.#batcher.add(order)
+      else this.#admit([order])
+    })
+  }
+
+  /** Loads until the row version reaches `floor`. An absent row has none: it is returned, but may not be stored. */
+  async loadFrom(floor: string, errand: Errand): Promise<Loaded> {
+    const { runtime, settings } = this.#space
+    const deadline = runtime.clock.now() + settings.loadTimeout
+    for (let pause = 10; ; pause = Math.min(pause * 2, 500)) {
+      const loaded = await this.load(errand)
+      const { rowVersion } = loaded.packed
+      if (floor !== NONE && rowVersion === NONE) return { ...loaded, storable: false }
+      if (!isLower(rowVersion, floor)) return loaded
+      const left = deadline - runtime.clock.now()
+      if (left <= 0) throw this.timeoutError(`gave only row versions below ${floor}`)
+      await sleep(runtime.clock, Math.min(pause, left))
+    }
+  }
+
+  timeoutError(fault: string): LoadTimeoutError {
+    const { name, loadTimeout } = this.#space.settings
+    return new LoadTimeoutError(`The loader of '${name}' ${fault} within its loadTimeout of ${loadTimeout} ms.`)
+  }
+
+  /** The tags that the definition gives a value. */
+  tagsOf(key: unknown, value: unknown): readonly string[] {
+    const { tags } = this.#space.settings
+    return tags === undefined || value === undefined || value === null ? NO_OWN_TAGS : checkTags(tags(value, key))
+  }
+
+  #admit(orders: Order[]): void {
+    const space = this.#space
+    const loading = new Loading(space)
+    let limiter = space.limiter
+    let patient = false
+    for (const { errand } of orders) {
+      patient ||= errand.patient === true
+      if (errand.read === undefined) continue
+      errand.read.loading = loading
+      if (errand.read.outer?.ended === false) limiter = errand.read.outer.limiterFor(space)
+    }
+    const leave = (): void => limiter.leave()
+    if (limiter.tryEnter()) return this.#run(loading, orders, leave)
+
+    const refuse = (error: Error): void => {
+      limiter.withdraw(start)
+      loading.end()
+      for (const order of orders) order.reject(error)
+    }
+    const giveUp = (): void => refuse(this.timeoutError('got no free slot'))
+    const context = new AsyncResource('cachefence')
+    const start = (): void => {
+      this.timeouts.stop(giveUp)
+      context.runInAsyncScope(() => this.#run(loading, orders, leave))
+    }
+    if (!limiter.enqueue(start, patient)) {
+      const { name, concurrency, queue } = space.settings
+      const limit = `limit: { concurrency: ${concurrency}, queue: ${queue} }`
+      return refuse(new OverloadedError(`'${name}' has too many loads waiting (${limit}), so this one was shed.`))
+    }
+    loading.hurry = () => limiter.hurry(start)
+    if (!patient) this.timeouts.start(giveUp)
+  }
+
+  #run(loading: Loading, orders: Order[], leave: () => void): void {
+    const { runtime, stats, name } = this.#space
+    const startedAt = runtime.events.wants('load') ? runtime.clock.now() : undefined
+    const end = (failure?: { error: unknown }): void => {
+      loading.end()
+      this.timeouts.stop(timeOut)
+      if (startedAt !== undefined) {
+        const duration = runtime.clock.now() - startedAt
+        runtime.events.emit('load', { cache: name, keys: orders.length, duration, ...failure })
+      }
+      leave()
+    }
+    const fail = (error: unknown): void => {
+      if (loading.ended) return
+      stats.loadErrors++
+      end({ error })
+      for (const order of orders) order.reject(error)
+    }
+    const succeed = (result: unknown): void => {
+      if (loading.ended) return
+      end()
+      if (batch)
+        for (const [index, order] of orders.entries()) this.#deliver(order, loading, (result as unknown[])[index])
+      else this.#deliver(orders[0]!, loading, result)
+    }
+    const timeOut = (): void => {
+      const error = this.timeoutError('did not answer')
+      fail(error)
+      loading.controller.abort(error)
+    }
+
+    const { errand } = orders[0]!
+    const load = errand.load ?? (orders.length === 1 ? this.#space.settings.load : undefined)
+    const batch = load === undefined
+    const context = new Context(loading, errand.stale)
+    const call = (): Promise<unknown> =>
+      runInScope(loading, () =>
+        batch ? this.#loadMany(orders, context) : Promise.try(load, copyKey(errand.key), context),
+      )
+    stats.loads++
+    this.timeouts.start(timeOut)
+    loading.begin()
+    ;(runtime.tracer?.('load', { cache: name, keys: orders.length }, call) ?? call()).then(succeed, fail)
+  }
+
+  async #loadMany(orders: Order[], context: Context): Promise<unknown[]> {
+    const { loadMany, name } = this.#space.settings
+    const keys = orders.map((order) => copyKey(order.errand.key))
+    const rows: ReadonlyMap<unknown, unknown> = await loadMany!(keys, context)
+    if (!(rows instanceof Map)) {
+      const example = 'new Map(rows.map((row) => [row.id, row]))'
+      throw new InputError(`loadMany of '${name}' must return a Map, such as ${example}, not ${kindOf(rows)}.`)
+    }
+    let byId: Map<string, unknown> | undefined
+    return orders.map(({ errand: { key } }) => {
+      if (rows.has(key)) return rows.get(key)
+      byId ??= new Map(rows.entries().map(([rowKey, row]) => [keyId(rowKey), row]))
+      return byId.get(keyId(key))
+    })
+  }
+
+  #deliver({ errand: { key, id }, resolve, reject }: Order, loading: Loading, value: unknown): void {
+    const { contents, settings, stats, runtime, name } = this.#space
+    try {
+      const draft = { value, asOf: loading.asOf, tags: loading.tagsWith(this.tagsOf(key, value)), ttl: loading.ttl }
+      const packed = contents.pack(key, id, draft, settings.jitter)
+      if (packed.oversize !== undefined) {
+        stats.tooLarge++
+        const message = `A value of '${name}' has ${packed.oversize} bytes, over the limit of 1 MB, and was not stored.`
+        runtime.events.alert({ kind: 'value-too-large', cache: name, message })
+      }
+      resolve({ packed, loading, storable: packed.oversize === undefined && !loading.skip && !loading.tainted })
+    } catch (error) {
+      reject(error)
+    }
+  }
+}

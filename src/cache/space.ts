@@ -1,0 +1,166 @@
+import { ignore } from '../base/async.ts'
+import { detached } from '../base/clock.ts'
+import { InputError } from '../base/errors.ts'
+import type { Dated } from '../coherence/marks.ts'
+import type { Keyring } from '../values/encryption.ts'
+import { Adoption } from './adoption.ts'
+import { Backoff } from './backoff.ts'
+import { Contents } from './contents.ts'
+import type { Definition } from './definition.ts'
+import { Entries } from './entries.ts'
+import { currentOf, type Section, type StoredEntry } from './entry.ts'
+import { Filter } from './filter.ts'
+import { Flights } from './flights.ts'
+import type { Item } from './item.ts'
+import { L1 } from './l1.ts'
+import { Limiter } from './limiter.ts'
+import { Naming } from './naming.ts'
+import { Reader } from './reader.ts'
+import { Rescue } from './rescue.ts'
+import type { Runtime } from './runtime.ts'
+import type { Settings } from './settings.ts'
+import { LOAD_BATCH, Source } from './source.ts'
+import { Switcher } from './switcher.ts'
+
+const SWAP_BATCH = 64
+
+/** Counts since the definition was made. A read counts once in the first four. */
+export class Stats {
+  l1Hits = 0
+  l2Hits = 0
+  misses = 0
+  filtered = 0
+  stale = 0
+  fallbacks = 0
+  /** Calls of `load` or `loadMany`. */
+  loads = 0
+  loadErrors = 0
+  /** Values stored in L2. */
+  writes = 0
+  bytesWritten = 0
+  tooLarge = 0
+}
+
+/** The parts of one definition. */
+export class Space extends Naming {
+  readonly runtime: Runtime
+  readonly settings: Settings
+  /** Whether the definition has a loader. */
+  readonly loads: boolean
+  readonly stats = new Stats()
+  readonly l1: L1 | undefined
+  readonly limiter: Limiter
+  readonly entries: Entries
+  readonly contents = new Contents(this)
+  readonly reader = new Reader(this)
+  readonly flights = new Flights(this)
+  readonly switcher = new Switcher(this)
+  readonly source: Source
+  readonly backoff: Backoff
+  readonly rescue: Rescue | undefined
+  readonly filter: Filter | undefined
+  readonly adoption: Adoption | undefined
+  definition!: Definition<any, any, any>
+  #agreedEpoch: string | undefined
+  #agreeing: Promise<void> | undefined
+
+  constructor(runtime: Runtime, settings: Settings) {
+    super(runtime.prefix, settings.name, keyringFor(runtime, settings), settings.adopt?.key)
+    this.runtime = runtime
+    this.settings = settings
+    this.loads = settings.load !== undefined || settings.loadMany !== undefined
+    this.filter = settings.filter && new Filter(this, settings.filter)
+    this.l1 = settings.l1 && new L1(settings.l1.maxEntries, settings.l1.maxBytes, runtime.budget)
+    this.limiter = new Limiter(settings.concurrency, settings.queue, runtime.pool)
+    this.entries = new Entries(runtime, settings.loadMany ? LOAD_BATCH : SWAP_BATCH)
+    this.source = new Source(this)
+    this.backoff = new Backoff(runtime.clock)
+    this.rescue = settings.staleIfError > 0 || settings.fallback ? new Rescue(this) : undefined
+    this.adoption = settings.adopt && new Adoption(this, settings.adopt)
+  }
+
+  /** Checks, once per epoch, that the fleet names this cache's entries alike. Returns nothing if that is known. */
+  agree(): Promise<void> | undefined {
+    const { view, schemes } = this.runtime
+    if (this.#agreedEpoch === view.epoch) return view.prepare()
+    return (this.#agreeing ??= Promise.resolve(view.prepare())
+      .then(() => schemes.declare(this))
+      .then(async (epoch) => {
+        if (epoch !== view.epoch) await view.sync()
+        await this.adoption?.open()
+        this.#agreedEpoch = epoch
+      })
+      .finally(() => (this.#agreeing = undefined)))
+  }
+
+  /** Tells the fleet of this cache without waiting, so that an instance without the definition can invalidate it. */
+  introduce(): void {
+    detached(() => this.agree())?.catch(ignore)
+  }
+
+  /** This schema version's current section, unless a mark has voided it. It may have expired. */
+  liveIn(entry: StoredEntry | undefined): Section | undefined {
+    const section = currentOf(entry, this.settings.schema)
+    return section === undefined || this.runtime.view.marks.voids(this.name, section) ? undefined : section
+  }
+
+  /** Whether a `write` died on this key lately, so that its commit may still be on its way. */
+  held(redisKey: string): boolean {
+    const { view } = this.runtime
+    return view.marks.anyHolds && view.marks.holds(redisKey, view.storeTime())
+  }
+
+  /** Whether a value may be stored, as far as the marks tell. */
+  admits(redisKey: string, dated: Dated): boolean {
+    return !this.runtime.view.marks.voids(this.name, dated) && !this.held(redisKey)
+  }
+
+  /** Counts a stored section, and lists it under its tags. */
+  wrote(redisKey: string, section: Section): void {
+    this.stats.writes++
+    this.stats.bytesWritten += section.body.length
+    for (const [tag] of section.tags) this.runtime.tagIndex.list(tag, redisKey, section.ttl + section.keep)
+  }
+
+  /** Puts an item that has just passed the marks into L1, unless a later version is there. */
+  keep(item: Item, key: unknown): void {
+    const { l1 } = this
+    if (l1 === undefined || (l1.get(item.id)?.version ?? 0) > item.version!) return
+    item.revision = this.runtime.view.marks.revision
+    l1.put(item, key)
+  }
+
+  forget(id: string): void {
+    this.l1?.delete(id)
+    this.filter?.add(id)
+    this.backoff.forget(id)
+    this.flights.forget(id)
+  }
+
+  forgetAll(): void {
+    this.lostTrack()
+    this.backoff.clear()
+    this.flights.forgetAll()
+  }
+
+  /** Keys may have been dropped, or inserted, without this instance hearing which. */
+  lostTrack(): void {
+    this.l1?.clear()
+    this.filter?.suspend()
+  }
+
+  close(): void {
+    this.l1?.clear()
+    this.filter?.stop()
+    this.source.timeouts.release()
+    this.rescue?.timeouts.release()
+  }
+}
+
+function keyringFor(runtime: Runtime, { encrypt, name }: Settings): Keyring | undefined {
+  if (!encrypt || runtime.keyring !== undefined) return encrypt ? runtime.keyring : undefined
+  throw new InputError(
+    `'${name}' has encrypt: true, so createCache needs encryption: { idSecret, keys: [key] }. ` +
+      'Make each secret with `npx cachefence keygen`.',
+  )
+}

@@ -1,0 +1,210 @@
+import { Turns } from '../base/async.ts'
+import { NoPreviousValueError, StoreError } from '../base/errors.ts'
+import type { Packed } from './contents.ts'
+import { sameGeneration, type Slot } from './entries.ts'
+import { currentOf, endOf, NO_LEASE, previousOf, type Section, type StoredEntry } from './entry.ts'
+import { noticesFor, notConfirmed } from './invalidator.ts'
+import { isLower, readFloor } from './row-version.ts'
+import type { Space } from './space.ts'
+
+/** How long a generation is kept for a step that is about to follow. */
+const STEP_MS = 5000
+
+/** What a change did to L2. */
+export interface Outcome {
+  /** The value that now stands, if any does. */
+  section?: Section | undefined
+  previous?: Section | undefined
+  /** A version that no later value falls below. */
+  version?: number
+  /** Whether the entry must go, because the change could not be stored. */
+  remove?: boolean
+}
+
+/** Changes that replace a key's value in place. Each ends by telling the fleet, as an invalidation does. */
+export class Switcher {
+  readonly #space: Space
+  /** So that this instance's changes of one key take effect in the order of the calls. */
+  readonly #turns = new Turns()
+
+  constructor(space: Space) {
+    this.#space = space
+  }
+
+  /** The changes of these keys that are on their way to L2. */
+  pending(ids: readonly string[]): Promise<unknown>[] {
+    return ids.map((id) => this.#turns.pending(id)).filter((turn) => turn !== undefined)
+  }
+
+  /**
+   * Takes a ticket, loads, and switches unless a later ticket has. One that loses, or whose generation has ended, still
+   * tells the fleet: what stands was loaded after it began, but the news of that may not have arrived everywhere.
+   */
+  async refresh(key: unknown, id: string, confirm: boolean, patient: boolean): Promise<Outcome> {
+    const space = this.#space
+    const { entries, runtime, settings, source } = space
+    let ticket: Slot
+    let floor: string | undefined
+    try {
+      ticket = await this.#turn(id, () =>
+        entries.update(entries.guess(space.redisKey(id)), (slot) => {
+          const entry = this.#keptFor(slot, 2 * settings.loadTimeout + STEP_MS)
+          return { ...entry, ticket: entry.ticket + 1 }
+        }),
+      )
+      if (settings.rowVersion !== undefined) floor = await readFloor(runtime.records, space.name, id)
+    } catch (error) {
+      return this.#commit(key, id, confirm, Promise.reject(error))
+    }
+    const errand = { key, id, patient }
+    const { packed, storable } = await (floor === undefined ? source.load(errand) : source.loadFrom(floor, errand))
+    const switching = this.#turn(id, () => this.#switch(ticket, packed, storable))
+    return this.#commit(key, id, confirm, switching)
+  }
+
+  /** `pack` is given the position from which the value is dated. */
+  set(key: unknown, id: string, pack: (asOf: number) => Packed, confirm: boolean): Promise<Outcome> {
+    const space = this.#space
+    const { entries, contents, runtime } = space
+    const storing = this.#turn(id, async (): Promise<Outcome> => {
+      const redisKey = space.redisKey(id)
+      // A value is only ever swapped against a stamp. Against a missing key, a late command could undo an invalidation.
+      const lasts = ({ entry }: Slot): boolean => entry !== undefined && endOf(entry) > runtime.view.storeTime() + 1000
+      const seen = space.loads
+        ? await entries.probe(redisKey)
+        : await entries.update(entries.guess(redisKey), (slot) =>
+            lasts(slot) ? undefined : this.#keptFor(slot, STEP_MS),
+          )
+      const packed = pack(runtime.view.position)
+      let outcome: Outcome = {}
+      await entries.update(seen, (slot) => {
+        outcome = { remove: true }
+        if (!sameGeneration(seen, slot) || !space.admits(redisKey, packed)) return undefined
+        const current = space.liveIn(slot.entry)
+        if (space.loads && !(current && isLower(current.rowVersion, packed.rowVersion))) return undefined
+        const kept = current !== undefined && isLower(packed.rowVersion, current.rowVersion)
+        const section = kept ? current : contents.sectionOf(packed, slot.cell.step.version)
+        outcome = { section }
+        return switched(slot.entry, slot.entry.ticket + 1, [section])
+      })
+      return outcome
+    })
+    return this.#commit(key, id, confirm, storing)
+  }
+
+  /** The previous value becomes the current one under a new version, and the current one the previous. */
+  rollback(key: unknown, id: string, confirm: boolean): Promise<Outcome> {
+    const space = this.#space
+    const { entries, runtime, settings } = space
+    const rolling = this.#turn(id, async () => {
+      let outcome: Outcome = {}
+      await entries.update(await entries.probe(space.redisKey(id)), ({ entry, cell }) => {
+        const current = currentOf(entry, settings.schema)
+        const target = this.previousIn(entry)
+        if (target === undefined) {
+          throw new NoPreviousValueError(
+            `${cell.key} has no previous value. A refresh keeps one, until an invalidation or the next reload.`,
+          )
+        }
+        const asOf = runtime.view.position
+        const tags = target.tags.map(([tag]) => [tag, asOf] as const)
+        const storedAt = Math.floor(runtime.view.storeTime())
+        const section: Section = { ...target, kind: 'c', version: cell.step.version, asOf, tags, storedAt }
+        outcome = { section, previous: current }
+        return switched(entry!, entry!.ticket + 1, [section, { ...current!, kind: 'p' }])
+      })
+      return outcome
+    })
+    return this.#commit(key, id, confirm, rolling)
+  }
+
+  /** Ends freshness in every schema version, and fences the fills in flight. */
+  expire(key: unknown, id: string, confirm: boolean): Promise<Outcome> {
+    const { entries, runtime } = this.#space
+    const expiring = this.#turn(id, async () => {
+      await entries.update(await entries.read(this.#space.redisKey(id)), ({ entry }) => {
+        if (entry === undefined) return undefined
+        const now = Math.floor(runtime.view.storeTime())
+        const expired = (section: Section): Section => {
+          const ttl = Math.max(0, Math.min(section.ttl, now - section.storedAt))
+          return section.kind === 'c' ? { ...section, kind: 'x', ttl } : section
+        }
+        return { ...entry, ...NO_LEASE, fence: entry.fence + 1, sections: entry.sections.map(expired) }
+      })
+      return {}
+    })
+    return this.#commit(key, id, confirm, expiring)
+  }
+
+  /** The value that a rollback would bring back. An invalidation of either value takes both. */
+  previousIn(entry: StoredEntry | undefined): Section | undefined {
+    const { settings, runtime, name } = this.#space
+    const pair = [previousOf(entry, settings.schema), currentOf(entry, settings.schema)]
+    return pair.every((section) => section && !runtime.view.marks.invalidates(name, section)) ? pair[0] : undefined
+  }
+
+  async #switch(ticket: Slot, packed: Packed, storable: boolean): Promise<Outcome> {
+    const space = this.#space
+    const { version } = ticket.cell.step
+    // The epoch changed under the ticket, so nothing is known of the entry.
+    if (ticket.entry === undefined) return { version, remove: true }
+    const number = ticket.entry.ticket
+    let outcome: Outcome = {}
+    await space.entries.update(ticket, (slot) => {
+      const current = space.liveIn(slot.entry)
+      outcome = { section: current, version }
+      if (!sameGeneration(ticket, slot) || slot.entry.switched > number) return undefined
+      outcome = { version, remove: true }
+      if (!storable || !space.admits(slot.cell.key, packed)) return undefined
+      if (current !== undefined && isLower(packed.rowVersion, current.rowVersion)) {
+        outcome = { section: current }
+        return switched(slot.entry, number, [current])
+      }
+      const section = space.contents.sectionOf(packed, slot.cell.step.version)
+      const old = currentOf(slot.entry, section.schema)
+      const previous = old && !space.runtime.view.marks.invalidates(space.name, old) ? old : undefined
+      outcome = { section, previous }
+      return switched(slot.entry, number, previous ? [section, { ...previous, kind: 'p' }] : [section])
+    })
+    return outcome
+  }
+
+  #keptFor(slot: Slot, ms: number): StoredEntry {
+    const { entries, runtime } = this.#space
+    const entry = entries.orNew(slot)
+    return { ...entry, keepUntil: Math.max(entry.keepUntil, Math.ceil(runtime.view.storeTime()) + ms) }
+  }
+
+  #turn<Result>(id: string, task: () => Promise<Result>): Promise<Result> {
+    return this.#turns.take(id, () => this.#space.agree()?.then(task) ?? task())
+  }
+
+  /** A swap whose outcome is unknown is retried only as an invalidation. */
+  #commit(key: unknown, id: string, confirm: boolean, swapping: Promise<Outcome>): Promise<Outcome> {
+    const space = this.#space
+    const { runtime } = space
+    const target = { cache: space.name, keys: [key] }
+    const announce = async (outcome: Outcome): Promise<Outcome> => {
+      if (outcome.section !== undefined) space.wrote(space.redisKey(id), outcome.section)
+      try {
+        await runtime.invalidator.announce([noticesFor(runtime, space, key, id, outcome.remove === true)], confirm)
+      } catch (error) {
+        throw runtime.invalidator.owe(target, {}, error)
+      }
+      return outcome
+    }
+    const invalidate = async (error: unknown): Promise<never> => {
+      if (!(error instanceof StoreError)) throw error
+      await runtime.invalidator.invalidate(target, {}, confirm)
+      throw notConfirmed(error)
+    }
+    return runtime.changes.track(swapping.then(announce, invalidate))
+  }
+}
+
+/** Drops the other schema versions, and fences the fills in flight but not the later tickets. */
+function switched(entry: StoredEntry, ticket: number, sections: Section[]): StoredEntry {
+  const latest = Math.max(entry.ticket, ticket)
+  const keepUntil = latest === ticket ? 0 : entry.keepUntil
+  return { ...entry, ...NO_LEASE, fence: entry.fence + 1, ticket: latest, switched: ticket, keepUntil, sections }
+}

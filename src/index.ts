@@ -1,0 +1,29 @@
+export {
+  BulkRefreshError,
+  CacheError,
+  ClosedError,
+  CorruptEntryError,
+  CycleError,
+  IdSchemeError,
+  InputError,
+  LoadTimeoutError,
+  NoPreviousValueError,
+  NotConfirmedError,
+  OverloadedError,
+  StoreError,
+  ValueTooLargeError,
+  WriteNotConfirmedError,
+  WriteNotStartedError,
+  type KeyFailure,
+} from './base/errors.ts'
+export { createCache, type Cache } from './cache/cache.ts'
+export type { Definition } from './cache/definition.ts'
+export type { AlertEvent, CacheEvents, ChangeEvent, LoadEvent, ScheduleEvent } from './cache/events.ts'
+export type { Schedule, ScheduledTask, ScheduleOptions } from './cache/schedule.ts'
+export type * from './cache/types.ts'
+export type { RedisTarget } from './store/redis/store.ts'
+export type { Stored } from './values/codec.ts'
+export type { Duration } from './values/duration.ts'
+export type { EncryptionOptions } from './values/encryption.ts'
+export type { Key } from './values/keys.ts'
+export type { Size } from './values/size.ts'
