@@ -1,0 +1,137 @@
+import { hash } from 'node:crypto'
+import { ignore } from '../base/async.ts'
+import type { Cache } from '../cache/cache.ts'
+import { lead } from '../cache/leader.ts'
+import type { Duration } from '../values/duration.ts'
+import { checkOptions } from '../values/options.ts'
+import { BEAT_MS, FeedError, FeedRunner, type Feed, type FeedOptions } from './feed.ts'
+import { Mapping, type Tables } from './mapping.ts'
+import type { Pump, Stream } from './pump.ts'
+
+export interface FollowOptions extends FeedOptions {
+  url: string
+  tables: Tables
+  /** Options of the driver, such as `ssl`. */
+  connection?: Readonly<Record<string, unknown>> | undefined
+  /** How long to wait until an instance is following. Default `'60s'`. */
+  startTimeout?: Duration | undefined
+}
+
+/** What a follower keeps in Redis. `beat` changes with every save, which tells the others that it is alive. */
+interface Saved<Position> {
+  version: 1
+  beat: number
+  position: Position
+}
+
+/** A stream whose position is saved. */
+export interface Log<Position, Ticket> extends Omit<Stream<Position, Ticket>, 'confirmed'> {
+  /** The position, as the `feed` event shows it. */
+  label(position: Position): string
+  /** Runs once a second, with the position that is now saved. */
+  beat?(position: Position): Promise<void>
+}
+
+const OPTIONS = ['url', 'tables', 'name', 'again', 'connection', 'startTimeout']
+const POSITION_TTL_MS = 30 * 86_400_000
+const STANDBY_POLL_MS = 200
+/** Servers are asked for a sign of life every second. */
+const LONGEST_SILENCE_MS = 15_000
+
+/**
+ * Follows a database's log on one instance of the fleet. Each mapping has a follower and a position of its own, so
+ * that in a rolling deploy the old and the new rules are both applied.
+ */
+export class Follower<Position> {
+  readonly feed: FeedRunner
+  readonly mapping: Mapping
+  readonly #options: FollowOptions
+  #record = ''
+
+  constructor(cache: Cache, source: 'postgres' | 'mysql', options: FollowOptions, moreOptions: string[] = []) {
+    checkOptions(options ?? null, [...OPTIONS, ...moreOptions], `the ${source} feed`)
+    this.#options = options
+    this.mapping = new Mapping(options.tables)
+    this.feed = new FeedRunner(cache, source, options)
+  }
+
+  /**
+   * `check` runs on every instance, and names the database. `session` runs on one, and again whenever it ends. It gets
+   * the saved position, if there is one.
+   */
+  start(
+    check: (signal: AbortSignal) => Promise<string>,
+    session: (saved: Position | undefined, signal: AbortSignal) => Promise<void>,
+  ): Promise<Feed> {
+    const { feed } = this
+    return feed.start(async (closing) => {
+      const place = hash('sha256', await check(closing)).slice(0, 10)
+      this.#record = `feed:${feed.name}:${place}:${this.mapping.fingerprint}`
+      if (closing.aborted) return
+      const leader = lead(feed.runtime, this.#record, (signal) =>
+        feed.retry(signal, async () => session((await this.#read())?.position, signal)),
+      )
+      await this.#watch(leader, closing)
+      await leader.stop()
+    }, this.#options.startTimeout)
+  }
+
+  /** An instance is on standby only while it sees another save its position. */
+  async #watch(leader: { readonly leading: boolean }, closing: AbortSignal): Promise<void> {
+    const { feed } = this
+    let last: { beat: number | undefined; at: number } | undefined
+    for (; !closing.aborted; await feed.pause(feed.state === 'standby' ? BEAT_MS : STANDBY_POLL_MS, closing)) {
+      const beat = leader.leading ? undefined : await this.#read().then((saved) => saved?.beat ?? 0, ignore)
+      const now = feed.clock.now()
+      if (leader.leading) last = undefined
+      else if (last === undefined) last = { beat: beat ?? undefined, at: now }
+      else if (beat && last.beat !== undefined && beat !== last.beat) {
+        last = { beat, at: now }
+        feed.enter('standby')
+      } else if (now - last.at > LONGEST_SILENCE_MS) {
+        last.at = now
+        feed.fail(new FeedError('No instance is following. The one that should be tells why.'))
+      } else last.beat ??= beat ?? undefined
+    }
+  }
+
+  /**
+   * Pumps from `start` on. Nothing is saved before what the pump already holds is confirmed, so a clear that is due
+   * cannot be lost.
+   */
+  async run<Ticket>(pump: Pump<Position, Ticket>, log: Log<Position, Ticket>): Promise<void> {
+    const { feed } = this
+    let latest: Position | undefined
+    let beating: Promise<void> | undefined
+    const beat = async (): Promise<void> => {
+      for (; !pump.signal.aborted; await feed.pause(BEAT_MS, pump.signal)) {
+        const position = latest!
+        await this.#save(position)
+        if (log.beat) await pump.guard(log.beat(position))
+        feed.enter('following')
+      }
+    }
+    const confirmed = (position: Position): void => {
+      latest = position
+      feed.position = log.label(position)
+      beating ??= beat().catch(pump.fail)
+    }
+    try {
+      await pump.run({ ...log, confirmed }, LONGEST_SILENCE_MS)
+    } finally {
+      pump[Symbol.dispose]()
+      await beating
+      if (latest !== undefined) await this.#save(latest).catch(ignore)
+    }
+  }
+
+  async #read(): Promise<Saved<Position> | undefined> {
+    const saved = (await this.feed.runtime.records.read(this.#record)) as Saved<Position> | undefined
+    return saved?.version === 1 ? saved : undefined
+  }
+
+  async #save(position: Position): Promise<void> {
+    const saved: Saved<Position> = { version: 1, beat: Math.random(), position }
+    await this.feed.runtime.records.update(this.#record, POSITION_TTL_MS, () => saved)
+  }
+}

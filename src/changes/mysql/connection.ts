@@ -1,0 +1,32 @@
+import { createConnection, type ConnectionOptions } from 'mysql2'
+import { abortable, ignore } from '../../base/async.ts'
+
+export type Select = <Row>(statement: string, values?: unknown[]) => Promise<Row[]>
+
+const STATEMENT_TIMEOUT_MS = 30_000
+
+/** A connection that ends with `signal`, and whose statements then reject at once. */
+export function connect(options: ConnectionOptions, signal: AbortSignal): Disposable & { select: Select } {
+  signal.throwIfAborted()
+  // A broken connection also fails its running statement, or its next one.
+  const connection = createConnection(options).on('error', ignore)
+  const promised = connection.promise()
+  return {
+    async select<Row>(sql: string, values?: unknown[]) {
+      signal.throwIfAborted()
+      const [rows] = await abortable(promised.query({ sql, values, timeout: STATEMENT_TIMEOUT_MS }), signal)
+      return rows as Row[]
+    },
+    [Symbol.dispose]: () => sever(connection),
+  }
+}
+
+/** Closes the socket. The driver's `destroy` would wait for the goodbye of a server that may be gone. */
+export function sever(connection: { destroy(): void }): void {
+  connection.destroy()
+  ;(connection as unknown as { stream: { destroy(): void } }).stream.destroy()
+}
+
+export function errnoOf(error: unknown): number | undefined {
+  return (error as { errno?: number } | undefined)?.errno
+}

@@ -1,0 +1,39 @@
+import { InputError } from '../../base/errors.ts'
+import type { Cache } from '../../cache/cache.ts'
+import { checkUrl, type Feed } from '../feed.ts'
+import { Follower, type FollowOptions } from '../follower.ts'
+import { connect } from './connection.ts'
+import type { Position } from './reader.ts'
+import { readSchema } from './schema.ts'
+import { readServer } from './server.ts'
+import { runSession } from './session.ts'
+
+export * from '../exports.ts'
+
+export type MysqlOptions = FollowOptions
+
+/**
+ * Invalidates whatever a commit changes, whoever made it, from the binlog of MariaDB or MySQL. Every instance may call
+ * this: one follows, and another takes over when it goes. Resolves once one is following.
+ *
+ * @example
+ * const feed = await followMysql(cache, { url, tables: { users: { cache: 'user:profile', key: 'id' } } })
+ */
+export async function followMysql(cache: Cache, options: MysqlOptions): Promise<Feed> {
+  const follower = new Follower<Position>(cache, 'mysql', options)
+  const uri = checkUrl(options.url, ['mysql', 'mariadb'], 'mysql://app:secret@localhost:3306/shop')
+  const address = { ...options.connection, uri }
+  return follower.start(
+    async (signal) => {
+      using control = connect(address, signal)
+      const server = await readServer(control.select)
+      const schema = await readSchema(control.select, server, follower.mapping)
+      const problems = [...server.problems, ...schema.problems]
+      if (problems.length > 0) throw new InputError(problems.join('\n'))
+      // Shards have the same database on different servers, and each needs a follower.
+      const { host, pathname, searchParams } = new URL(uri)
+      return `${host}${pathname} ${searchParams.get('socketPath')}`
+    },
+    (saved, signal) => runSession(follower, address, saved, signal),
+  )
+}

@@ -1,0 +1,158 @@
+import type * as Binlog from '@vlasky/zongji'
+import { FeedError } from '../feed.ts'
+import type { MappedTable, Mapping } from '../mapping.ts'
+import type { Pump } from '../pump.ts'
+import type { Sink } from '../sink.ts'
+import { concerns, kindOfStatement } from '../statements.ts'
+import { addRows, type RowsEvent } from './rows.ts'
+import { keyOf, reachedBy, type Schema } from './schema.ts'
+import type { Place, Ticket } from './server.ts'
+
+/** Always between two transactions, so that one that was cut off is read again whole. */
+export interface Position extends Place {
+  server: string
+  /** When the file was begun. After `RESET MASTER` or a restore, the same name is another file. */
+  created?: number | undefined
+}
+
+/** Reading cannot go on from the saved position. */
+export class LostPositionError extends FeedError {}
+
+/** For changes that no check can show to be visible. */
+export const SECOND_TRY = '1s'
+const PREPARED_REMEMBERED = 10_000
+const XA = /^XA (START|END|COMMIT|ROLLBACK) (\S+)/
+
+/** Turns one connection's binlog events into changes and positions. */
+export class BinlogReader {
+  readonly #pump: Pump<Position, Ticket>
+  readonly #sink: Sink
+  readonly #mapping: Mapping
+  readonly #schema: Schema
+  /** The mapped tables that each prepared XA transaction has changed. */
+  readonly #prepared = new Map<string, Set<MappedTable>>()
+  #position: Position
+  #inTransaction = false
+  #touched = new Set<MappedTable>()
+  #schemaChanged = false
+  #done = false
+
+  constructor(pump: Pump<Position, Ticket>, sink: Sink, mapping: Mapping, schema: Schema, start: Position) {
+    this.#pump = pump
+    this.#sink = sink
+    this.#mapping = mapping
+    this.#schema = schema
+    this.#position = start
+  }
+
+  read(event: Binlog.AnyBinlogEvent): void {
+    this.#pump.heard()
+    if (this.#done) return
+    switch (event.getTypeName()) {
+      case 'Rotate': {
+        const { binlogName: file, position } = event as Binlog.RotateEvent
+        if (file !== this.#position.file)
+          this.#position = { server: this.#position.server, file, offset: Number(position) }
+        return
+      }
+      case 'Format':
+        if ((this.#position.created ?? event.timestamp) !== event.timestamp) {
+          throw new LostPositionError(`${this.#position.file} is not the file that was read before.`)
+        }
+        this.#position = { ...this.#position, created: event.timestamp }
+        return this.#pump.reach(this.#position)
+      case 'MariadbGtid':
+        return this.#begin(event, !(event as Binlog.MariadbGtidEvent).standalone)
+      case 'Gtid':
+      case 'AnonymousGtid':
+        return this.#begin(event, false)
+      case 'TableMap':
+        if ((event as Binlog.TableMapEvent).columnNames) return
+        throw new LostPositionError('The binlog has rows without column names. Set binlog_row_metadata = FULL.')
+      case 'WriteRows':
+      case 'UpdateRows':
+      case 'DeleteRows':
+        return this.#rows(event as RowsEvent)
+      case 'Query':
+        return this.#statement(event as Binlog.QueryEvent)
+      case 'Xid':
+      case 'XaPrepare':
+        return this.#end(event)
+      case 'Unknown':
+        // Such as a statement-format LOAD DATA, or an incident. The one without a body says that the server stopped.
+        if (event.size > 0) this.#clear(this.#mapping.tables, 'a binlog event that cannot be read')
+        return
+      default:
+    }
+  }
+
+  #begin(event: Binlog.BinlogEvent, inTransaction: boolean): void {
+    this.#inTransaction = inTransaction
+    this.#touched = new Set()
+    this.#pump.begin({ file: this.#position.file, offset: event.nextPosition, gtid: event.gtid ?? '' }, event.timestamp)
+  }
+
+  #end({ nextPosition }: Binlog.BinlogEvent): void {
+    this.#inTransaction = false
+    this.#position = { ...this.#position, offset: nextPosition }
+    this.#pump.reach(this.#position)
+    // The next connection reads the foreign keys and column types afresh.
+    if ((this.#done = this.#schemaChanged)) this.#pump.finish()
+  }
+
+  #rows(event: RowsEvent): void {
+    const { parentSchema, tableName } = event.tableMap[event.tableId]!
+    const table = this.#schema.tables.get(keyOf(parentSchema, tableName))!
+    addRows(this.#pump.changes(), table, event)
+    for (const mapped of [...table.mapped, ...table.cascades.flatMap((each) => reachedBy(each))])
+      this.#touched.add(mapped)
+  }
+
+  #statement(event: Binlog.QueryEvent): void {
+    const { query } = event
+    const [, step, xid = ''] = XA.exec(query) ?? []
+    if (query === 'COMMIT' || query === 'ROLLBACK') this.#inTransaction = false
+    else if (query === 'BEGIN' || step === 'START') this.#inTransaction = true
+    else if (step !== undefined) this.#xa(step, xid)
+    else {
+      const kind = kindOfStatement(query)
+      if (kind === 'schema') this.#schemaChange(event)
+      if (kind === 'write') {
+        this.#clear(this.#mapping.tables, 'a statement-format write')
+        this.#sink.alert(
+          'feed-unmapped',
+          'A write was logged as a statement, and cleared whole caches. Use binlog_format = ROW in every session.',
+        )
+      }
+    }
+    if (!this.#inTransaction) this.#end(event)
+  }
+
+  /** The rows are logged when the transaction is prepared, and invalidating them then is too early. */
+  #xa(step: string, xid: string): void {
+    if (step === 'END') {
+      if (this.#prepared.size === PREPARED_REMEMBERED) this.#prepared.clear()
+      this.#prepared.set(xid, this.#touched)
+      return
+    }
+    const touched = [...(this.#prepared.get(xid) ?? this.#mapping.tables)]
+    this.#prepared.delete(xid)
+    this.#inTransaction = false
+    if (step !== 'COMMIT' || touched.length === 0) return
+    this.#clear(touched, 'an XA transaction')
+    this.#pump.changes().again = SECOND_TRY
+  }
+
+  #schemaChange({ query, schema }: Binlog.QueryEvent): void {
+    for (const table of this.#schema.tables.values()) {
+      if (!concerns(query, schema, table)) continue
+      this.#clear(table.mapped, /^\s*TRUNCATE\b/i.test(query) ? 'TRUNCATE' : 'a schema change')
+      this.#schemaChanged = true
+    }
+  }
+
+  #clear(tables: readonly MappedTable[], reason: string): void {
+    this.#pump.changes().clear(tables, reason)
+    for (const table of tables) this.#touched.add(table)
+  }
+}

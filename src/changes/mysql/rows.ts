@@ -1,0 +1,48 @@
+import { isDeepStrictEqual } from 'node:util'
+import type { DeleteRowsEvent, RowData, UpdateRowsEvent, WriteRowsEvent } from '@vlasky/zongji'
+import { dashedUuid, type RawRow } from '../row.ts'
+import type { Changes } from '../sink.ts'
+import { reachedBy, type Watched } from './schema.ts'
+
+export type RowsEvent = WriteRowsEvent | UpdateRowsEvent | DeleteRowsEvent
+
+/** Which columns the first and the second image of each row hold. The library has these, and does not declare them. */
+interface Bitmaps {
+  columns_present_bitmap: Buffer
+  columns_present_bitmap2?: Buffer
+}
+
+/** Adds the rows of one event, and the tables that they cascade to. */
+export function addRows(changes: Changes, table: Watched, event: RowsEvent): void {
+  const names = event.tableMap[event.tableId]!.columns!.map((column) => column.name)
+  const { columns_present_bitmap: first, columns_present_bitmap2: second } = event as unknown as Bitmaps
+  // With a row image other than FULL, the library gives NULL for a column that was left out.
+  const [absent, absentAfter] = [first, second].map((bits) =>
+    names.filter((_, at) => bits && !(bits[at >> 3]! & (1 << (at & 7)))),
+  )
+  const complete = (row: RowData, missing: string[], before?: RawRow): RawRow => {
+    for (const [column, type] of table.opaque) {
+      const value = row[column]
+      if (value instanceof Uint8Array) row[column] = type === 'uuid' ? dashedUuid(value.toHex()) : undefined
+    }
+    for (const column of missing) row[column] = before?.[column]
+    return row
+  }
+
+  const pending = new Set(table.cascades)
+  const kind = event.getTypeName()
+  for (const row of event.rows) {
+    const image = complete((kind === 'UpdateRows' ? row.before : row) as RowData, absent!)
+    const before = kind === 'WriteRows' ? undefined : image
+    const after =
+      kind === 'UpdateRows' ? complete(row.after as RowData, absentAfter!, image) : before ? undefined : image
+    for (const mapped of table.mapped) changes.row(mapped, before, after)
+    if (!before) continue
+    for (const cascade of pending) {
+      const fired = after
+        ? cascade.onUpdate.some((name) => !isDeepStrictEqual(before[name], after[name]))
+        : cascade.onDelete
+      if (fired && pending.delete(cascade)) changes.clear(reachedBy(cascade), `a cascade from ${table.name}`)
+    }
+  }
+}

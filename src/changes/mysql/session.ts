@@ -1,0 +1,103 @@
+import { randomInt } from 'node:crypto'
+import ZongJi from '@vlasky/zongji'
+import type { Connection, ConnectionOptions } from 'mysql2'
+import { messageOf } from '../../base/errors.ts'
+import type { Follower } from '../follower.ts'
+import { Pump } from '../pump.ts'
+import { connect, errnoOf, sever } from './connection.ts'
+import { BinlogReader, LostPositionError, SECOND_TRY, type Position } from './reader.ts'
+import { readSchema, type Schema } from './schema.ts'
+import { areVisible, readServer, replicationDenied, type Ticket } from './server.ts'
+
+const CANNOT_READ_BINLOG = 1236
+const ACCESS_DENIED = [1045, 1227]
+const HEARTBEAT_NS = 1e9
+
+/** Follows from the saved position, and from the end of the binlog if that cannot be read. */
+export async function runSession(
+  follower: Follower<Position>,
+  options: ConnectionOptions,
+  saved: Position | undefined,
+  signal: AbortSignal,
+): Promise<void> {
+  try {
+    await follow(follower, options, saved, signal)
+  } catch (error) {
+    if (!(error instanceof LostPositionError)) throw error
+    follower.feed.sink.alert(
+      'feed-unmapped',
+      `Part of the binlog cannot be read, so whole caches are cleared. ${error.message}`,
+    )
+    await follow(follower, options, undefined, signal)
+  }
+}
+
+async function follow(
+  follower: Follower<Position>,
+  options: ConnectionOptions,
+  saved: Position | undefined,
+  signal: AbortSignal,
+): Promise<void> {
+  const { feed, mapping } = follower
+  using pump = new Pump<Position, Ticket>(feed, signal)
+  using control = connect(options, pump.signal)
+  const server = await readServer(control.select)
+  const schema = await readSchema(control.select, server, mapping)
+  const start = saved?.server === server.id ? saved : { ...server.end, server: server.id }
+  if (start !== saved) {
+    pump.changes().clear(mapping.tables, 'no position to resume from')
+    // The end of MySQL's binlog may lie past a commit that is not visible yet.
+    if (!server.mariadb) pump.changes().again = SECOND_TRY
+  }
+
+  const reader = new BinlogReader(pump, feed.sink, mapping, schema, start)
+  const binlog = new ZongJi({ ...options, dateStrings: true, jsonStrings: true, timezone: 'Z' })
+  binlog.on('error', (error) => {
+    if (ACCESS_DENIED.includes(errnoOf(error)!)) pump.fail(replicationDenied(server.account, error))
+    // The library's own errors are about events that it cannot decode, and would come again at every attempt.
+    else if (errnoOf(error) === CANNOT_READ_BINLOG || !('fatal' in error || 'errno' in error)) {
+      pump.fail(new LostPositionError(messageOf(error), { cause: error }))
+    } else pump.fail(error)
+  })
+  binlog.on('binlog', (event) => {
+    try {
+      if (!pump.signal.aborted) reader.read(event)
+    } catch (error) {
+      pump.fail(error)
+    }
+  })
+  // The server drops a replica when another connects with its id.
+  const serverId = randomInt(2 ** 31, 2 ** 32)
+  binlog.start({ serverId, filename: start.file, position: start.offset, includeSchema: namesOf(schema) })
+  const { connection, ctrlConnection } = binlog as unknown as Record<'connection' | 'ctrlConnection', Connection>
+  using _binlog = {
+    [Symbol.dispose]() {
+      sever(ctrlConnection)
+      binlog.stop()
+      sever(connection)
+    },
+  }
+  connection.query(`SET @master_heartbeat_period = ${HEARTBEAT_NS}`, (error) => error && pump.fail(error))
+
+  await follower.run(pump, {
+    label: ({ file, offset }) => `${file}:${offset}`,
+    pause: () => connection.pause(),
+    resume: () => connection.resume(),
+    visible: (tickets) => areVisible(control.select, server, tickets),
+    async beat() {
+      // Keeps the server from closing the two connections that can be idle for hours.
+      ctrlConnection.ping((error) => error && pump.fail(error))
+      await control.select('DO 0')
+      for (const problem of [...server.problems, ...schema.problems]) feed.sink.alert('feed-setup', problem)
+      if (schema.blind.size === 0) return
+      pump.changes().clear(schema.blind, 'the changes of a table cannot be seen')
+      if (String((await readSchema(control.select, server, mapping)).problems) !== String(schema.problems))
+        pump.finish()
+    },
+  })
+}
+
+function namesOf({ tables }: Schema): Record<string, string[]> {
+  const bySchema = Map.groupBy(tables.values(), (table) => table.schema)
+  return Object.fromEntries(bySchema.entries().map(([schema, each]) => [schema, each.map((table) => table.name)]))
+}

@@ -1,0 +1,102 @@
+import { sleep } from '../../base/clock.ts'
+import { InputError } from '../../base/errors.ts'
+import type { Cache } from '../../cache/cache.ts'
+import { runtimeOf } from '../../cache/runtime.ts'
+import { checkName, checkOptions, show } from '../../values/options.ts'
+import { checkUrl, FeedError, type Feed } from '../feed.ts'
+import { Follower, type FollowOptions } from '../follower.ts'
+import { readCatalog } from './catalog.ts'
+import { codeOf, connect, INSUFFICIENT_PRIVILEGE } from './connection.ts'
+import { coverageOf } from './publication.ts'
+import { runSession, uncovered, type Plan, type Position } from './session.ts'
+import { checkServer, dropSlotAndPublication, familyOf, slotsOf } from './slot.ts'
+
+export * from '../exports.ts'
+
+export interface PostgresOptions extends FollowOptions {
+  /** A publication that the tables' owner has made. By default the feed makes its own. */
+  publication?: string | undefined
+}
+
+const SCHEMES = ['postgres', 'postgresql']
+const EXAMPLE = 'postgres://app:secret@localhost:5432/shop'
+const RELEASE_MS = 2000
+const RELEASE_POLL_MS = 50
+
+/**
+ * Invalidates whatever a commit changes, whoever made it, by logical replication. Every instance may call this: one
+ * follows, and another takes over when it goes. Resolves once one is following.
+ *
+ * @example
+ * const feed = await followPostgres(cache, { url, tables: { users: { cache: 'user:profile', key: 'id' } } })
+ */
+export async function followPostgres(cache: Cache, options: PostgresOptions): Promise<Feed> {
+  const follower = new Follower<Position>(cache, 'postgres', options, ['publication'])
+  const { publication, connection } = options
+  if (publication !== undefined && (typeof publication !== 'string' || publication === '')) {
+    throw new InputError(`publication must be the name of one, such as 'cachefence', not ${show(publication)}.`)
+  }
+  const plan: Plan = { url: checkUrl(options.url, SCHEMES, EXAMPLE), connection, publication, follower, family: '' }
+  return follower.start(
+    (signal) => check(plan, signal),
+    (saved, signal) => runSession(plan, saved, signal),
+  )
+}
+
+async function check(plan: Plan, signal: AbortSignal): Promise<string> {
+  const { feed, mapping } = plan.follower
+  using control = await connect(plan, signal)
+  const database = await checkServer(control.select)
+  const catalog = await readCatalog(control.select, mapping)
+  if (plan.publication !== undefined) {
+    const coverage = await coverageOf(control.select, plan.publication, catalog)
+    if (coverage.missing.length > 0) catalog.problems.push(uncovered(plan.publication, catalog, coverage))
+  }
+  if (catalog.problems.length > 0) throw new InputError(catalog.problems.join('\n'))
+  using sender = await connect(plan, signal, { replication: 'database' }).catch((cause: unknown) => {
+    if (codeOf(cause) !== INSUFFICIENT_PRIVILEGE) throw cause
+    const role = control.client.escapeIdentifier(control.client.user ?? '')
+    throw new InputError(`The role may not replicate. Run: ALTER ROLE ${role} REPLICATION; or use the outbox.`, {
+      cause,
+    })
+  })
+  plan.family = familyOf(feed.runtime.prefix, feed.name, database)
+  // Shards have the same database in different clusters, and each needs a follower.
+  const [identity] = await sender.select<{ systemid: string }>('IDENTIFY_SYSTEM')
+  return plan.family + identity!.systemid
+}
+
+/**
+ * Drops the slots and publications that a feed has made, and resolves to their names. Call it once no instance follows
+ * any more: until then, PostgreSQL keeps its write-ahead log for the feed.
+ */
+export async function dropPostgresFeed(
+  cache: Cache,
+  options: Pick<PostgresOptions, 'url' | 'name' | 'connection'>,
+): Promise<string[]> {
+  checkOptions(options ?? null, ['url', 'name', 'connection'], 'dropPostgresFeed')
+  const name = checkName(options.name ?? 'postgres', 'The name of a feed')
+  const { clock, prefix } = runtimeOf(cache)
+  using control = await connect(
+    { ...options, url: checkUrl(options.url, SCHEMES, EXAMPLE) },
+    new AbortController().signal,
+  )
+  const { select } = control
+  const [row] = await select<{ database: string }>('SELECT current_database() AS database')
+  const family = familyOf(prefix, name, row!.database)
+
+  // The server takes a moment to see that a feed has closed.
+  const deadline = clock.now() + RELEASE_MS
+  let slots = await slotsOf(select, family)
+  for (; slots.some((slot) => slot.reader !== null); slots = await slotsOf(select, family)) {
+    if (clock.now() > deadline) throw new FeedError(`An instance still follows the feed '${name}'. Close it first.`)
+    await sleep(clock, RELEASE_POLL_MS)
+  }
+  const publications = await select<{ name: string }>(
+    'SELECT pubname AS name FROM pg_publication WHERE starts_with(pubname, $1)',
+    [family],
+  )
+  const names = [...new Set([...slots, ...publications].map((each) => each.name))]
+  for (const each of names) await dropSlotAndPublication(select, each)
+  return names
+}

@@ -1,0 +1,67 @@
+import { hash } from 'node:crypto'
+import { escapeIdentifier } from 'pg'
+import { InputError } from '../../base/errors.ts'
+import type { Select } from './connection.ts'
+
+export interface Slot {
+  name: string
+  /** The process that is reading from it. */
+  reader: number | null
+  /** Where it resumes. `null` if the server has discarded the log that it needs. */
+  confirmed: string | null
+  /** The write-ahead log that it keeps on the disk. */
+  bytes: number
+}
+
+interface Server {
+  database: string
+  version: number
+  walLevel: string
+  standby: boolean
+}
+
+/** Refuses a server that cannot be followed, and resolves to the name of the database. */
+export async function checkServer(select: Select): Promise<string> {
+  const [server] = await select<Server>(
+    `SELECT current_database() AS database, current_setting('server_version_num')::int AS version,
+      current_setting('wal_level') AS "walLevel", pg_is_in_recovery() AS standby`,
+  )
+  const { database, version, walLevel, standby } = server!
+  if (version < 130_000) throw new InputError('Following needs PostgreSQL 13 or later. On older ones, use the outbox.')
+  if (standby) throw new InputError('This PostgreSQL is a standby. Give the URL of the primary.')
+  if (walLevel === 'logical') return database
+  throw new InputError(`wal_level is '${walLevel}'. Run ALTER SYSTEM SET wal_level = logical; and restart PostgreSQL.`)
+}
+
+/** How the names of a feed's slots and publications begin. The mapping's fingerprint follows. */
+export function familyOf(prefix: string, feed: string, database: string): string {
+  const readable = `${prefix}_${feed}`.toLowerCase().replaceAll(/\W/g, '_').slice(0, 24)
+  return `cachefence_${readable}_${hash('sha256', JSON.stringify([prefix, feed, database])).slice(0, 8)}_`
+}
+
+export function slotsOf(select: Select, family: string): Promise<Slot[]> {
+  return select<Slot>(
+    `SELECT slot_name AS name, active_pid AS reader,
+      CASE WHEN wal_status <> 'lost' THEN confirmed_flush_lsn END AS confirmed,
+      coalesce(pg_current_wal_lsn() - restart_lsn, 0)::float8 AS bytes
+    FROM pg_replication_slots WHERE starts_with(slot_name, $1) AND database = current_database()`,
+    [family],
+  )
+}
+
+export async function dropSlot(select: Select, name: string): Promise<void> {
+  await select('SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots WHERE slot_name = $1', [name])
+}
+
+/** Drops a slot, and the publication of the same name. A follower that comes back makes them anew, and clears. */
+export async function dropSlotAndPublication(select: Select, name: string): Promise<void> {
+  await dropSlot(select, name)
+  await select(`DROP PUBLICATION IF EXISTS ${escapeIdentifier(name)}`)
+}
+
+/** Whether a snapshot, `xmin:xmax:running,…`, shows these committed transactions. The stream's ids are 32 bits, and wrap. */
+export function showsAll(snapshot: string, xids: readonly number[]): boolean {
+  const [, next, ...running] = snapshot.match(/\d+/g)!.map((xid) => Number(BigInt.asUintN(32, BigInt(xid))))
+  const hidden = new Set(running)
+  return xids.every((xid) => ((xid - next!) | 0) < 0 && !hidden.has(xid))
+}

@@ -1,0 +1,166 @@
+import { dropPostgresFeed, followPostgres } from 'cachefence/postgres'
+import { afterAll, beforeAll, expect, test } from 'vitest'
+import { startPostgres } from '../support/postgres.ts'
+import { waitFor } from '../support/process.ts'
+import { startRedis } from '../support/redis.ts'
+import { MARKER, USERS } from './fixture.ts'
+import { followerContract } from './follower-contract.ts'
+import { expectNoStaleEntryAfter, STORM_TABLES, STORM_TIMEOUT, stormQueries, stormTable } from './storm.ts'
+
+let redis, server
+beforeAll(async () => void ([redis, server] = await Promise.all([startRedis(), startPostgres()])))
+afterAll(() => Promise.all([redis.kill(), server.stop()]))
+
+const scene = followerContract({
+  follow: followPostgres,
+  redis: () => redis,
+  server: () => server,
+  wholeRows: (table) => `ALTER TABLE ${table} REPLICA IDENTITY FULL`,
+  series: (count) => `generate_series(1, ${count}) AS seq`,
+  alterName: 'ALTER TABLE users ALTER name TYPE VARCHAR(50) USING upper(name)',
+})
+const SOME = { user: [1, 2, 3] }
+const SLOTS = 'SELECT slot_name FROM pg_replication_slots WHERE database = current_database()'
+
+test('a change that arrives before its commit is visible waits for it', async () => {
+  await using s = await scene()
+  const load = async (id) => (await s.db.query('SELECT name FROM users WHERE id = $1', [id]))[0].name
+  const names = s.app.define({ name: 'name', ttl: '1h', load })
+  let arrived = false
+  const feed = await s.start({ users: { cache: 'name', key: (row) => ((arrived = true), row.id) } })
+  const standby = async (name) => {
+    await s.db.query(`ALTER SYSTEM SET synchronous_standby_names = '${name}'`)
+    await s.db.query('SELECT pg_reload_conf()')
+  }
+  await standby('absent')
+  let update
+  try {
+    // The setting takes hold a moment after the reload, so the first commits may not wait.
+    const waiting = `SELECT FROM pg_stat_activity WHERE wait_event = 'SyncRep'`
+    let done = true
+    await waitFor(async () => {
+      if (done) {
+        done = arrived = false
+        update = s.db.query(`UPDATE users SET name = name || '+' WHERE id = 1`).then(() => (done = true))
+      }
+      return arrived && (await s.db.query(waiting)).length > 0
+    })
+    await waitFor(() => feed.status().lag > 300)
+    await names.invalidate(1)
+    expect(await names.get(1)).toBe(await load(1))
+  } finally {
+    await standby('')
+  }
+  await update
+  await expect.poll(() => names.get(1)).toBe(await load(1))
+})
+
+test('a column whose old value is not logged is refused, and clears if a function reads it', async () => {
+  await using s = await scene()
+  await expect(s.start({ users: { tag: 'org:{org_id}' } })).rejects.toThrow(
+    'ALTER TABLE public.users REPLICA IDENTITY FULL;',
+  )
+  await s.start({
+    users: [(row) => ({ cache: 'user', key: row.id }), { cache: 'order', key: (row) => row.org_id }],
+    ...MARKER,
+  })
+  await s.expectGone(
+    'UPDATE users SET org_id = 9 WHERE id = 1',
+    { ...SOME, order: [7, 8] },
+    { user: [1], order: [7, 8] },
+  )
+  expect(s.told.alert[0].message).toContain('REPLICA IDENTITY FULL')
+})
+
+test('a table that cannot be published is refused, and its updates still work', async () => {
+  await using s = await scene()
+  await s.db
+    .query(`CREATE TABLE keyless (id INT); INSERT INTO keyless VALUES (1); CREATE UNLOGGED TABLE quick (id INT PRIMARY KEY);
+    CREATE TABLE made (n INT PRIMARY KEY, id INT GENERATED ALWAYS AS (n * 2) STORED)`)
+  await expect(s.start({ keyless: USERS.users })).rejects.toThrow('Add a primary key')
+  await expect(s.start({ quick: USERS.users })).rejects.toThrow('SET LOGGED')
+  await expect(s.start({ made: USERS.users })).rejects.toThrow('is generated')
+  await s.db.query('UPDATE keyless SET id = 2')
+  expect([await s.db.query(SLOTS), await s.db.query('SELECT FROM pg_publication')]).toEqual([[], []])
+})
+
+test('partitions, cascades, quoted names, booleans, bytes and large unchanged keys are exact', async () => {
+  await using s = await scene()
+  await s.db.query(`CREATE SCHEMA "My Shop";
+    CREATE TABLE "My Shop"."Or'ders" (id INT PRIMARY KEY, user_id BIGINT REFERENCES users ON DELETE CASCADE) PARTITION BY RANGE (id);
+    CREATE TABLE low PARTITION OF "My Shop"."Or'ders" FOR VALUES FROM (0) TO (10);
+    INSERT INTO low VALUES (1, 1), (2, 2);
+    CREATE TABLE odd (t TEXT PRIMARY KEY, b BYTEA, f BOOL, n INT); ALTER TABLE odd REPLICA IDENTITY FULL;
+    ALTER TABLE odd ALTER t SET STORAGE EXTERNAL; INSERT INTO odd VALUES (repeat('x', 2500), '\\x00ff', true, 0)`)
+  await s.start({
+    [`My Shop.Or'ders`]: { cache: 'order', key: 'id' },
+    odd: { cache: 'user', key: ['t', 'b', 'f'] },
+    ...MARKER,
+  })
+  const order = [1, 2, 11]
+  const large = ['x'.repeat(2500), '00ff', 'true']
+  await s.expectGone('UPDATE odd SET n = 1', { user: [1, large] }, { user: [large] })
+  await s.expectGone('DELETE FROM users WHERE id = 1', { order }, { order: [1] })
+  await s.expectGone(`CREATE TABLE high PARTITION OF "My Shop"."Or'ders" FOR VALUES FROM (10) TO (20)`, { order })
+  await s.expectGone('INSERT INTO high VALUES (11, 2)', { order }, { order: [11] })
+  await s.expectGone('TRUNCATE low', { order })
+})
+
+test('missing rights and settings name their fix, and an owner can make the publication', async () => {
+  await using s = await scene()
+  await s.db.query('CREATE ROLE reader LOGIN')
+  const url = s.db.url.replace('postgres@', 'reader@')
+  await expect(s.start(USERS, { url })).rejects.toThrow('ALTER ROLE "reader" REPLICATION;')
+  await s.db.query('ALTER ROLE reader REPLICATION')
+  const { message } = await s.start(USERS, { url }).catch((error) => error)
+  await s.db.query('CREATE PUBLICATION part FOR TABLE marker, users WHERE (id > 1)')
+  await expect(s.start(USERS, { url, publication: 'part' })).rejects.toThrow(
+    'every change, row and column of public.users',
+  )
+  await s.db.query(/CREATE PUBLICATION.*;/.exec(message)[0])
+  await s.start(USERS, { url, publication: 'cachefence' })
+  await s.expectGone('DELETE FROM users WHERE id = 2', SOME, { user: [2] })
+  await s.expectGone('ALTER PUBLICATION cachefence DROP TABLE users', SOME)
+  await s.expectGone('DELETE FROM users WHERE id = 1', SOME)
+
+  await using plain = await startPostgres({ wal_level: 'replica' })
+  await using db = await plain.database()
+  await expect(s.start(USERS, { url: db.url })).rejects.toThrow('ALTER SYSTEM SET wal_level = logical;')
+})
+
+test('the slot reports its size, lets go of the log of other tables, and can be dropped', async () => {
+  await using s = await scene()
+  const feed = await s.start()
+  expect(feed.status().slotBytes).toBeGreaterThanOrEqual(0)
+  await s.db.query('CREATE TABLE others AS SELECT generate_series(1, 10000)')
+  const [{ lsn }] = await s.db.query('SELECT pg_current_wal_lsn() AS lsn')
+  await expect.poll(() => s.db.query(`${SLOTS} AND confirmed_flush_lsn >= $1`, [lsn])).toHaveLength(1)
+
+  await expect(dropPostgresFeed(s.app, { url: s.db.url })).rejects.toThrow('Close it first')
+  await feed.close()
+  expect(await dropPostgresFeed(s.app, { url: s.db.url })).toEqual([expect.stringMatching(/^cachefence_/)])
+  expect([await s.db.query(SLOTS), await s.db.query('SELECT FROM pg_publication')]).toEqual([[], []])
+  await s.expectGone(() => s.start(), SOME)
+})
+
+test('a slot that someone else has moved on clears', async () => {
+  await using s = await scene()
+  await (await s.start()).close()
+  await s.expectGone(async () => {
+    await s.db.query('DELETE FROM users WHERE id = 1')
+    await waitFor(() =>
+      s.db.query(`SELECT pg_replication_slot_advance(slot_name, pg_current_wal_lsn()) FROM (${SLOTS}) slots`),
+    )
+    await s.start()
+  }, SOME)
+})
+
+test('no entry is stale after a storm', { timeout: STORM_TIMEOUT }, async () => {
+  await using db = await server.database()
+  await db.query(stormTable())
+  await expectNoStaleEntryAfter({
+    feed: { module: 'cachefence/postgres', start: 'followPostgres', options: { url: db.url, tables: STORM_TABLES } },
+    ...stormQueries(db),
+    restart: server.restart,
+  })
+})
