@@ -7,24 +7,32 @@ import { CacheError, createCache } from 'cachefence'
 import { Hono } from 'hono'
 import { bodyLimit } from 'hono/body-limit'
 import { HTTPException } from 'hono/http-exception'
-import { openDatabase } from './database.ts'
+import { followChanges } from './changes.ts'
+import { openDatabase, openPostgres } from './database.ts'
 import { discounts } from './discounts.ts'
 import { listen } from './listen.ts'
+import { login, secrets } from './login.ts'
+import { pages } from './pages.ts'
 import { products } from './products.ts'
 import { report } from './report.ts'
 
-const { PORT, REDIS_URL, SQLITE_FILE } = process.env
+const { DATABASE_URL, PORT, REDIS_URL, SQLITE_FILE } = process.env
 
 // Shops that share a Redis have to share their database too.
-await using db = await openDatabase(SQLITE_FILE ?? (REDIS_URL ? join(import.meta.dirname, 'shop.db') : ':memory:'))
-await using cache = createCache({ redis: REDIS_URL ?? false, prefix: 'shop' })
+const file = SQLITE_FILE ?? (REDIS_URL ? join(import.meta.dirname, 'shop.db') : ':memory:')
+await using db = DATABASE_URL ? await openPostgres(DATABASE_URL) : await openDatabase(file)
+await using cache = createCache({ redis: REDIS_URL ?? false, prefix: 'shop', encryption: await secrets(db) })
 // A service may skip this, and reads from its database until Redis is there. Here a wrong URL should show at once.
 await cache.ready()
+if (DATABASE_URL) await followChanges(cache, DATABASE_URL)
 
+const stock = await products(cache, db)
 const features = [
-  await products(cache, db),
+  stock,
   discounts(cache, db),
   await report(cache, db),
+  await login(cache, db),
+  pages(cache, stock.catalog),
   // Add a feature above this line.
 ]
 

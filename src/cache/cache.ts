@@ -1,5 +1,6 @@
 import { InputError } from '../base/errors.ts'
 import { ALL_CACHES } from '../coherence/marks.ts'
+import type { ScrubReport } from '../store/redis/scrub.ts'
 import type { Stored } from '../values/codec.ts'
 import type { Key } from '../values/keys.ts'
 import { checkName, checkTags } from '../values/options.ts'
@@ -10,6 +11,7 @@ import { parseInstanceSettings } from './instance-settings.ts'
 import { listOfKeys } from './reader.ts'
 import { attachRuntime, Runtime, runtimeOf, type Environment } from './runtime.ts'
 import { Schedule, type ScheduledTask, type ScheduleOptions } from './schedule.ts'
+import { scrub, type ScrubOptions } from './scrub.ts'
 import { parseSettings, type AnyOptions } from './settings.ts'
 import { Space } from './space.ts'
 import type { BulkOptions, BulkReport, CacheOptions, DefineOptions, InvalidateOptions, Undelivered } from './types.ts'
@@ -100,6 +102,15 @@ export class Cache {
   schedule(name: string, cron: string, task: ScheduledTask, options?: ScheduleOptions): Schedule {
     this.#runtime.checkOpen()
     return new Schedule(this.#runtime, name, cron, task, options)
+  }
+
+  /**
+   * Rewrites the files of every Redis server, so that nothing purged is left in them.
+   *
+   * @example await users.invalidate(42, { purge: true }); await cache.scrub()
+   */
+  scrub(options?: ScrubOptions): Promise<ScrubReport> {
+    return scrub(this.#runtime, options)
   }
 
   /** Resolves once connected, or rejects with the cause. Optional: calls work, or fail clearly, without it. */

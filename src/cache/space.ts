@@ -13,7 +13,7 @@ import { Filter } from './filter.ts'
 import { Flights } from './flights.ts'
 import type { Item } from './item.ts'
 import { L1 } from './l1.ts'
-import { Limiter } from './limiter.ts'
+import { Limiter, Pool } from './limiter.ts'
 import { Naming } from './naming.ts'
 import { Reader } from './reader.ts'
 import { Rescue } from './rescue.ts'
@@ -71,7 +71,9 @@ export class Space extends Naming {
     this.loads = settings.load !== undefined || settings.loadMany !== undefined
     this.filter = settings.filter && new Filter(this, settings.filter)
     this.l1 = settings.l1 && new L1(settings.l1.maxEntries, settings.l1.maxBytes, runtime.budget)
-    this.limiter = new Limiter(settings.concurrency, settings.queue, runtime.pool)
+    // A local cache reads from Redis, so it must not queue behind a slow database.
+    const pool = settings.local ? new Pool(settings.concurrency) : runtime.pool
+    this.limiter = new Limiter(settings.concurrency, settings.queue, pool)
     this.entries = new Entries(runtime, settings.loadMany ? LOAD_BATCH : SWAP_BATCH)
     this.source = new Source(this)
     this.backoff = new Backoff(runtime.clock)

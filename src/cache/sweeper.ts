@@ -44,6 +44,18 @@ export class Sweeper {
     if ('tags' in group) for (const tag of group.tags) await this.#sweepTag(tag, ignore)
   }
 
+  /** Drops from every tag's index the keys of entries that are gone. */
+  async sweepIndexes(signal: AbortSignal): Promise<void> {
+    await this.#runtime.view.sync()
+    for await (const page of this.#runtime.tagIndex.tags()) {
+      for (let start = 0; start < page.length; start += TAGS_AT_ONCE) {
+        const tags = page.slice(start, start + TAGS_AT_ONCE)
+        await Promise.all(tags.map((tag) => this.#sweepTag(tag, () => signal.throwIfAborted())))
+        signal.throwIfAborted()
+      }
+    }
+  }
+
   async #drain(): Promise<void> {
     const runtime = this.#runtime
     const pause = (): Promise<void> => new Promise((resolve) => runtime.clock.background(PAUSE_MS, resolve))

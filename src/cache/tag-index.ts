@@ -36,6 +36,17 @@ export class TagIndex {
     } while (cursor !== '')
   }
 
+  /** Pages of the tags that have an index. */
+  async *tags(): AsyncGenerator<string[]> {
+    const start = this.#indexOf('')
+    let cursor = ''
+    do {
+      const page = await this.#runtime.store.scan(start, cursor)
+      cursor = page.cursor
+      yield page.keys.map((key) => key.slice(start.length))
+    } while (cursor !== '')
+  }
+
   #indexOf(tag: string): string {
     return `${this.#runtime.prefix}:~tag:${tag}`
   }

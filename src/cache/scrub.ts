@@ -1,0 +1,25 @@
+import { scrubServers, type ScrubReport } from '../store/redis/scrub.ts'
+import { parseDuration, type Duration } from '../values/duration.ts'
+import { checkOptions } from '../values/options.ts'
+import { checkSignal } from './reader.ts'
+import type { Runtime } from './runtime.ts'
+
+export interface ScrubOptions {
+  /** How long to wait for the servers. Default `'10m'`. */
+  timeout?: Duration | undefined
+  /** Ends the waiting. A rewrite that has begun goes on. */
+  signal?: AbortSignal | undefined
+}
+
+/** The ids of purged entries are still in the tag indexes and the log, so those are cleaned before the files are. */
+export async function scrub(runtime: Runtime, options: ScrubOptions | undefined): Promise<ScrubReport> {
+  runtime.checkOpen()
+  checkOptions(options, ['timeout', 'signal'], 'scrub')
+  checkSignal(options?.signal)
+  const timeout = AbortSignal.timeout(Math.min(parseDuration(options?.timeout ?? '10m', 'timeout'), 2 ** 31 - 1))
+  const signal = options?.signal ? AbortSignal.any([timeout, options.signal]) : timeout
+  if (runtime.redis === undefined) return { complete: true, nodes: [] }
+  await runtime.sweeper.sweepIndexes(signal)
+  const logFrom = await runtime.announcer.announce({}, true)
+  return scrubServers(runtime.redis, { prefix: runtime.prefix, logFrom, signal })
+}

@@ -1,0 +1,143 @@
+import { randomInt } from 'node:crypto'
+import { Turns } from '../base/async.ts'
+import { CacheError, InputError } from '../base/errors.ts'
+import { defineLocal, type Cache } from '../cache/cache.ts'
+import { runtimeOf, type Runtime } from '../cache/runtime.ts'
+import type { Stored } from '../values/codec.ts'
+import { parseDuration, type Duration } from '../values/duration.ts'
+import { keyId, type Key } from '../values/keys.ts'
+import { checkInteger, checkName, checkOptions, show } from '../values/options.ts'
+import { agree } from './agree.ts'
+import { storable } from './input.ts'
+import { digestOf, randomWord } from './token.ts'
+import { Vault, type Expiring } from './vault.ts'
+
+const MOST_DIGITS = 12
+const LONGEST_GUESS = 200
+
+export interface CodesOptions {
+  /** `module:entity`, such as `'auth:sms'`. */
+  name: string
+  /** How long a code works. Default `'10m'`. */
+  ttl?: Duration
+  /** Tries for one code, the right one included. Default 5. */
+  attempts?: number
+  /** Codes for one subject within `ttl`, which bounds both guessing and the messages sent. Default 5. */
+  issues?: number
+  /** How many digits a person has to type, or `'token'` for 256 random bits in a link. Default 6. */
+  digits?: number | 'token'
+}
+
+/** The subject has had its `issues` codes. The latest of them still works. */
+export class TooManyCodesError extends CacheError {
+  override name = 'TooManyCodesError'
+  /** Milliseconds until another code can be issued. */
+  readonly retryAfter: number
+
+  constructor(message: string, retryAfter: number) {
+    super(message)
+    this.retryAfter = retryAfter
+  }
+}
+
+interface CodeRecord extends Expiring {
+  /** When each code of the last `ttl` was issued. */
+  issuedAt: number[]
+  digest: string
+  attemptsLeft: number
+  data: unknown
+}
+
+/** One-time codes. Each subject, such as a phone number, has at most one that works. */
+export class Codes<Data = undefined> {
+  readonly name: string
+  readonly #runtime: Runtime
+  readonly #vault: Vault<CodeRecord>
+  readonly #ready: () => Promise<void>
+  readonly #turns = new Turns()
+  readonly #ttl: number
+  readonly #attempts: number
+  readonly #issues: number
+  readonly #digits: number | 'token'
+
+  constructor(cache: Cache, options: CodesOptions) {
+    checkOptions(options, ['name', 'ttl', 'attempts', 'issues', 'digits'], 'defineCodes')
+    const name = checkName(options?.name, 'name')
+    const { ttl = '10m', attempts = 5, issues = 5, digits = 6 } = options
+    if (digits !== 'token' && !(Number.isInteger(digits) && digits >= 4 && digits <= MOST_DIGITS)) {
+      throw new InputError(`digits must be from 4 to ${MOST_DIGITS}, such as 6, or 'token', not ${show(digits)}.`)
+    }
+    this.name = name
+    this.#ttl = parseDuration(ttl, `ttl of '${name}'`)
+    this.#attempts = checkInteger(attempts, `attempts of '${name}'`, 1)
+    this.#issues = checkInteger(issues, `issues of '${name}'`, 1)
+    this.#digits = digits
+    this.#runtime = runtimeOf(cache)
+    this.#vault = new Vault({ runtime: this.#runtime, name, kind: 'code' })
+    // It holds nothing. It claims the name, and with it the fleet's way of hashing subjects.
+    const claim = defineLocal(cache, { name, ttl, l1: false, encrypt: this.#runtime.keyring !== undefined })
+    this.#ready = () => agree(claim)
+  }
+
+  /** Makes a code for `subject`, in place of any earlier one. `redeem` gives `data` back. */
+  async issue(subject: Key, data?: Data): Promise<{ code: string; expiresAt: Date }> {
+    const digits = this.#digits
+    const code = digits === 'token' ? randomWord(32) : String(randomInt(10 ** digits)).padStart(digits, '0')
+    const contents = { digest: digestOf(code), attemptsLeft: this.#attempts, data: storable(data) }
+    const { next } = await this.#change(subject, (current) => {
+      const now = Math.floor(this.#runtime.view.storeTime())
+      const recent = current?.issuedAt.filter((at) => at + this.#ttl > now) ?? []
+      if (recent.length < this.#issues) return { ...contents, issuedAt: [...recent, now], until: now + this.#ttl }
+      const wait = recent.at(-this.#issues)! + this.#ttl - now
+      const message = `This subject has had ${recent.length} codes of '${this.name}'. Try in ${Math.ceil(wait / 1000)} s.`
+      throw new TooManyCodesError(message, wait)
+    })
+    return { code, expiresAt: new Date(next!.until) }
+  }
+
+  /**
+   * Gives `{ data }` to exactly one call in the fleet that has the right code, and `undefined` to all others.
+   *
+   * Right and wrong guesses both end in a write. If a right one were a removal, a full Redis would let it through while
+   * failing to count the wrong ones.
+   */
+  async redeem(subject: Key, code: unknown): Promise<{ data: Stored<Data> } | undefined> {
+    const typed = typeof code === 'string' && code.length <= LONGEST_GUESS ? code.normalize('NFKC') : ''
+    const digest = digestOf(this.#digits === 'token' ? typed.trim() : typed.replaceAll(/[\s-]/g, ''))
+    const { previous, next } = await this.#change(subject, (current) => {
+      if (!current?.attemptsLeft) return undefined
+      if (current.digest === digest) return { ...spent(current), issuedAt: [] }
+      return { ...current, attemptsLeft: current.attemptsLeft - 1 }
+    })
+    return next && previous!.digest === digest ? { data: previous!.data as Stored<Data> } : undefined
+  }
+
+  /** Ends the subject's code, and forgets how many it has had. */
+  async revoke(subject: Key): Promise<void> {
+    const hashed = this.#vault.subjectOf(keyId(subject))
+    await this.#ready()
+    await this.#vault.remove(hashed)
+  }
+
+  async #change(subject: Key, decide: (current: CodeRecord | undefined) => CodeRecord | undefined) {
+    const hashed = this.#vault.subjectOf(keyId(subject))
+    await this.#ready()
+    return this.#turns.take(hashed, () => this.#vault.change(hashed, decide))
+  }
+}
+
+function spent(record: CodeRecord): CodeRecord {
+  return { ...record, digest: '', attemptsLeft: 0, data: undefined }
+}
+
+/**
+ * Defines one-time codes, for a login by SMS or a password reset.
+ *
+ * @example
+ * const codes = defineCodes<{ userId: number }>(cache, { name: 'auth:sms', ttl: '5m' })
+ * const { code } = await codes.issue(phone, { userId })
+ * const redeemed = await codes.redeem(phone, typed)
+ */
+export function defineCodes<Data = undefined>(cache: Cache, options: CodesOptions): Codes<Data> {
+  return new Codes(cache, options)
+}

@@ -1,0 +1,42 @@
+import { ignore } from '../base/async.ts'
+import type { Runtime } from '../cache/runtime.ts'
+import type { SessionsLostEvent } from './events.ts'
+
+const LINEAGES_REMEMBERED = 1000
+
+/** Tells once of each lineage that has ended. */
+export class Losses {
+  readonly #runtime: Runtime
+  readonly #event: SessionsLostEvent
+  readonly #told = new Set<string>()
+  /** For each shard's lineage, a record by which to ask that shard again. */
+  readonly #probes = new Map<string, string>()
+
+  constructor(runtime: Runtime, event: SessionsLostEvent) {
+    this.#runtime = runtime
+    this.#event = event
+    runtime.events.on('reset', () => this.#probe())
+  }
+
+  readonly witness = (record: string, lineage: string, writtenUnder: string | undefined): void => {
+    if (writtenUnder !== undefined && writtenUnder !== lineage) this.#tell(writtenUnder)
+    if (this.#probes.has(lineage)) return
+    this.#probe()
+    this.#probes.set(lineage, record)
+  }
+
+  /** A server that restarted empty has no old record to give it away. */
+  #probe(): void {
+    for (const [lineage, record] of this.#probes) {
+      this.#runtime.records.look(record).then((now) => now.lineage === lineage || this.#tell(lineage), ignore)
+    }
+  }
+
+  #tell(lineage: string): void {
+    this.#probes.delete(lineage)
+    if (this.#told.has(lineage)) return
+    if (this.#told.size >= LINEAGES_REMEMBERED) this.#told.clear()
+    this.#told.add(lineage)
+    this.#runtime.events.emit('sessionsLost', this.#event)
+  }
+}

@@ -1,0 +1,155 @@
+import { InputError } from '../base/errors.ts'
+import type { Cache } from '../cache/cache.ts'
+import { runtimeOf } from '../cache/runtime.ts'
+import { decodeValue, encodeValue, Copied, type Stored } from '../values/codec.ts'
+import { parseDuration } from '../values/duration.ts'
+import { checkName, checkOptions, kindOf } from '../values/options.ts'
+import type { RevocationEvent } from './events.ts'
+import { checkUserId, sessionIdOf, storable } from './input.ts'
+import { Journal } from './journal.ts'
+import { Keeper, publicOf } from './keeper.ts'
+import type { SessionRecord } from './ledger.ts'
+import { digestOf, idOf, newToken } from './token.ts'
+import type { IssuedSession, RevokeAllOptions, RevokeOptions, Session, SessionsOptions, UserId } from './types.ts'
+
+const keepers = new WeakMap<object, Keeper>()
+
+/** For the stores of middleware. */
+export function keeperOf(sessions: unknown): Keeper {
+  const keeper = keepers.get(sessions as object)
+  if (keeper) return keeper
+  throw new InputError(`Expected what defineSessions(cache, { name, ttl }) returns, not ${kindOf(sessions)}.`)
+}
+
+/** Login sessions. A call that cannot reach Redis rejects; none guesses. */
+export class Sessions<Data = unknown, User extends UserId = UserId> {
+  readonly name: string
+  readonly #keeper: Keeper
+
+  constructor(cache: Cache, options: SessionsOptions) {
+    checkOptions(options, ['name', 'ttl', 'idle', 'journal'], 'defineSessions')
+    const name = checkName(options?.name, 'name')
+    const ttl = parseDuration(options.ttl, `ttl of '${name}'`)
+    const idle = options.idle === undefined ? ttl : parseDuration(options.idle, `idle of '${name}'`)
+    if (idle > ttl) throw new InputError(`idle of '${name}' is longer than its ttl. Example: ttl: '7d', idle: '30m'.`)
+    const journal = options.journal === undefined ? undefined : new Journal(runtimeOf(cache), options.journal, ttl)
+    this.name = name
+    this.#keeper = new Keeper(cache, { name, ttl, idle, journal })
+    keepers.set(this, this.#keeper)
+  }
+
+  /** Logs a user in. */
+  async create(userId: User, data?: Data): Promise<IssuedSession<Data, User>> {
+    const token = newToken()
+    const contents = { digest: digestOf(token), userId: checkUserId(userId), data: storable(data) }
+    await this.#keeper.admit(userId)
+    const created = await this.#keeper.ledger.insert(idOf(token)!, contents)
+    return { token, session: this.#sessionOf(created!) }
+  }
+
+  /** The session, or `undefined` if the token is missing, malformed, expired or revoked. It counts as a use. */
+  get(token: string | null | undefined): Promise<Session<Data, User> | undefined> {
+    return this.#keeper.check(token) as Promise<Session<Data, User> | undefined>
+  }
+
+  /**
+   * Replaces the data on every instance. Gives `undefined`, and stores nothing, if the session has ended. A function
+   * gets the current data, and runs again if another call was quicker.
+   */
+  async update(
+    token: string,
+    data: Data | ((current: Stored<Data>) => Data),
+  ): Promise<Session<Data, User> | undefined> {
+    const given = typeof data === 'function' ? undefined : storable(data)
+    const change = data as (current: unknown) => Data
+    const found = await this.#keeper.find(token)
+    if (!found) return undefined
+    const updated = await this.#amend(found, (current) => ({
+      data: typeof data === 'function' ? storable(change(current.data)) : given,
+    }))
+    return updated && this.#sessionOf(updated)
+  }
+
+  /** Gives the session a new token, and ends the old one on every instance. `ttl` does not start anew. */
+  async rotate(token: string, options?: RevokeOptions): Promise<IssuedSession<Data, User> | undefined> {
+    checkOptions(options, ['meta'], 'rotate')
+    const found = await this.#keeper.find(token)
+    if (!found) return undefined
+    const next = newToken(found.id)
+    const about = { action: 'rotate', session: this.#keeper.ledger.vault.subjectOf(found.id) } as const
+    const rotated = await this.#told(
+      about,
+      options,
+      this.#amend(found, () => ({ digest: digestOf(next) })),
+    )
+    return rotated && { token: next, session: this.#sessionOf(rotated) }
+  }
+
+  /** Ends one session, by any token that it has had or by its id. Resolves once no instance accepts it. */
+  async revoke(tokenOrId: string | null | undefined, options?: RevokeOptions): Promise<void> {
+    checkOptions(options, ['meta'], 'revoke')
+    const id = sessionIdOf(tokenOrId, 'revoke')
+    if (id === undefined) return
+    const session = this.#keeper.ledger.vault.subjectOf(id)
+    await this.#told({ action: 'revoke', session }, options, this.#keeper.revoke(id))
+  }
+
+  /** Ends every session of a user. Resolves once no instance accepts any of them. */
+  async revokeAll(userId: User, options?: RevokeAllOptions): Promise<void> {
+    checkOptions(options, ['except', 'meta'], 'revokeAll')
+    const user = this.#keeper.ledger.subjectOfUser(checkUserId(userId))
+    const except = sessionIdOf(options?.except, 'except')
+    await this.#told({ action: 'revokeAll', user }, options, this.#keeper.revokeAll(userId, except))
+  }
+
+  /** The user's live sessions, newest first: at most the latest 100. It counts as no use. */
+  async list(userId: User): Promise<Session<Data, User>[]> {
+    checkUserId(userId)
+    await this.#keeper.ready()
+    const sessions = await this.#keeper.ledger.list(userId)
+    return sessions.filter((session) => !this.#keeper.isOwed(session)).map((session) => this.#sessionOf(session))
+  }
+
+  #amend(found: SessionRecord, decide: (current: SessionRecord) => Partial<SessionRecord>) {
+    return this.#keeper.publish(found.id, this.#keeper.ledger.amend(found, decide))
+  }
+
+  /** Through the codec, so that it is frozen as a session from `get` is. */
+  #sessionOf(record: SessionRecord): Session<Data, User> {
+    const session = decodeValue(encodeValue(publicOf(record)))
+    return (session instanceof Copied ? session.take() : session) as Session<Data, User>
+  }
+
+  async #told<Result>(
+    about: Pick<RevocationEvent, 'action' | 'session' | 'user'>,
+    options: RevokeOptions | undefined,
+    revocation: Promise<Result>,
+  ): Promise<Result> {
+    const { clock, events } = this.#keeper.runtime
+    const started = clock.now()
+    const event = () => ({ ...about, cache: this.name, meta: options?.meta, duration: clock.now() - started })
+    try {
+      const result = await revocation
+      events.emit('revocation', event())
+      return result
+    } catch (error) {
+      events.emit('revocation', { ...event(), error })
+      throw error
+    }
+  }
+}
+
+/**
+ * Defines login sessions. On Redis the cache needs `encryption`.
+ *
+ * @example
+ * const sessions = defineSessions<{ role: string }>(cache, { name: 'auth:session', ttl: '7d', idle: '30m' })
+ * const { token } = await sessions.create(42, { role: 'admin' })
+ * await sessions.revokeAll(42)
+ */
+export function defineSessions<Data = unknown, User extends UserId = UserId>(
+  cache: Cache,
+  options: SessionsOptions,
+): Sessions<Data, User> {
+  return new Sessions(cache, options)
+}
