@@ -10,7 +10,7 @@ export async function open({ redis, prefix, l1, load, fleet, concurrent = false 
   const bus =
     fleet && createNotificationPair<Row>({ channel: prefix, consumerRedis: connect(), publisherRedis: connect() })
   const loader = new Loader<Row, BenchKey>({
-    inMemoryCache: l1 !== false && { cacheType: 'lru-object', maxItems: l1, ttlInMsecs: TTL_MS },
+    inMemoryCache: l1 !== false && { cacheType: 'fifo-map', maxItems: l1, ttlInMsecs: TTL_MS },
     ...(redis && { asyncCache: new RedisCache<Row>(connect(), { prefix, json: true, ttlInMsecs: TTL_MS }) }),
     ...(bus && { notificationConsumer: bus.consumer, notificationPublisher: bus.publisher }),
     dataSourceGetOneFn: load,
