@@ -50,9 +50,10 @@ export async function startSentinel({
   downAfter = 2000,
   config = {} as RedisConfig,
 } = {}): Promise<SentinelSet> {
-  const primary = await startRedis({ config: { ...SYNC_AT_ONCE, ...config } })
+  const common = { ...SYNC_AT_ONCE, masterauth: config.requirepass ?? '', ...config }
+  const primary = await startRedis({ config: common })
   const replicas = await times(replicaCount, () =>
-    startRedis({ config: { ...SYNC_AT_ONCE, ...config, replicaof: `${LOOPBACK} ${primary.port}` } }),
+    startRedis({ config: { ...common, replicaof: `${LOOPBACK} ${primary.port}` } }),
   )
   // A sentinel learns of replicas from the primary's INFO, which it reads at once and then only every ten seconds.
   await replicasInSync(replicas)
@@ -137,4 +138,47 @@ export async function startCluster({
   })
 
   return { ...topology(servers), target: { cluster: shards.map(({ primary }) => primary.url) }, shards }
+}
+
+/** Gives `slots` to `to`, as `redis-cli --cluster reshard` does. `midway` runs once some keys have moved. */
+export async function moveSlots(
+  slots: readonly number[],
+  from: RedisServer,
+  to: RedisServer,
+  midway?: (slot: number) => Promise<unknown>,
+): Promise<void> {
+  const [source, destination] = await Promise.all([from, to].map(({ client }) => client.cluster('MYID')))
+  for (const slot of slots) {
+    const moveKeys = async (count: number) => {
+      const keys = await from.client.cluster('GETKEYSINSLOT', slot, count)
+      if (keys.length > 0)
+        await from.client.call('MIGRATE', LOOPBACK, to.port, '', 0, 10_000, 'REPLACE', 'KEYS', ...keys)
+      return keys.length
+    }
+    await to.client.call('CLUSTER', 'SETSLOT', slot, 'IMPORTING', source!)
+    await from.client.call('CLUSTER', 'SETSLOT', slot, 'MIGRATING', destination!)
+    await moveKeys(2)
+    await midway?.(slot)
+    while ((await moveKeys(100)) > 0);
+    for (const { client } of [to, from]) await client.call('CLUSTER', 'SETSLOT', slot, 'NODE', destination!)
+  }
+}
+
+/** The primary that holds `key`, in the view of `asked`. */
+export async function ownerOf(servers: RedisServer[], key: string, asked = servers[0]!): Promise<RedisServer> {
+  const slot = await asked.client.cluster('KEYSLOT', key)
+  const range = (await asked.client.cluster('SLOTS')).find(([first, last]) => first <= slot && slot <= last)
+  return servers.find(({ port }) => port === range?.[2]?.[1])!
+}
+
+/** Waits until `replica` has all that `primary` has, then cuts it off. Returns what lets it connect again. */
+export async function stopReplicating(primary: RedisServer, replica: RedisServer): Promise<() => Promise<unknown>> {
+  const offset = Number(await primary.info('master_repl_offset'))
+  await waitFor(
+    async () =>
+      (await replica.info('master_link_status')) === 'up' && Number(await replica.info('slave_repl_offset')) >= offset,
+  )
+  await replica.client.config('SET', 'masteruser', 'nobody', 'masterauth', 'wrong')
+  await replica.client.client('KILL', 'TYPE', 'MASTER')
+  return () => replica.client.config('SET', 'masteruser', '', 'masterauth', '')
 }

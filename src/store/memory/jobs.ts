@@ -17,7 +17,7 @@ export function changeJobs(jobs: JobState, { done = [], add = [], take }: Jobs, 
   for (const [job, delay] of add) jobs.set(job, now + delay)
 
   if (!take) return []
-  const due = [...jobs.entries().filter(([, time]) => time <= now)].sort((a, b) => a[1] - b[1])
+  const due = Array.from(jobs.entries().filter(([, time]) => time <= now)).sort((a, b) => a[1] - b[1])
   const taken = due.slice(0, take.limit).map(([job]) => job)
   for (const job of taken) jobs.set(job, now + take.hide)
   return taken

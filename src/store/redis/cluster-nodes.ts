@@ -67,10 +67,10 @@ export class ClusterNodes {
   }
 
   #adopt(map: SlotMap): void {
-    const moved = map.layout !== this.map?.layout
     this.map = map
     for (const [label, line] of this.#lines) {
-      if (moved) line.link?.doubt()
+      // Even the same map may follow a move away and back, which changes the lineage.
+      line.link?.doubt()
       if (line.error && !map.primaries.includes(label) && this.#lines.delete(label)) line.close()
     }
   }

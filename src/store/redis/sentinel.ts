@@ -27,7 +27,7 @@ export function sentinelTopology(context: Context): Topology {
 
     link.term = async () => {
       const named = termOf(await (link.watchdog.keepsAlive ? awake(sentinels.poll()) : sentinels.poll()))
-      if (named !== term) throw link.fail('is no longer the primary that the sentinels name')
+      if (!stillNamed(named, term)) throw link.fail('is no longer the primary that the sentinels name')
       return term
     }
     await link.connect({ ...plan.options, ...reachable(plan.options, naming.host, naming.port) })
@@ -46,6 +46,10 @@ export function sentinelTopology(context: Context): Topology {
       sentinels.close()
     },
   }
+}
+
+function stillNamed(named: string, term: string): boolean {
+  return named === term
 }
 
 function outwaitOldPrimary(until: number): Promise<void> {

@@ -64,13 +64,13 @@ export class Sentinels {
   async poll(): Promise<Naming> {
     const votes: Vote[] = []
     const faults: string[] = []
-    const lines = [...this.#named, ...this.#found.values()]
-    const first = await this.#count(lines, votes, faults)
-    const tooFewNamed = votes.some((vote) => vote.electorate > this.#named.length)
-    if (first && !tooFewNamed) return first
-
-    const looking = this.#lookForOthers().catch(() => [])
-    const naming = first ?? (await this.#count(await looking, votes, faults))
+    const asked = this.#lines()
+    let naming = await this.#count(asked, votes, faults)
+    if (naming === undefined) {
+      await this.#lookForOthers()
+      const others = this.#lines().filter((line) => !asked.includes(line))
+      naming = await this.#count(others, votes, faults)
+    } else if (votes.some((vote) => vote.electorate > this.#named.length)) void this.#lookForOthers()
     if (naming) return naming
     throw new StoreError(
       `No majority of the sentinels names one primary for '${this.#name}'. ${faults[0] ?? 'They disagree.'}`,
@@ -79,13 +79,17 @@ export class Sentinels {
 
   /** Asks any one sentinel. */
   ask<Reply>(subcommand: string): Promise<Reply> {
-    const lines = [...this.#named, ...this.#found.values()]
-    return Promise.any(lines.map((line) => line.use((link) => link.send<Reply>('sentinel', [subcommand, this.#name]))))
+    const ask = (link: Link): Promise<Reply> => link.send('sentinel', [subcommand, this.#name])
+    return Promise.any(this.#lines().map((line) => line.use(ask)))
   }
 
   close(): void {
     this.#closed = true
-    for (const line of [...this.#named, ...this.#found.values()]) line.close()
+    for (const line of this.#lines()) line.close()
+  }
+
+  #lines(): Line<Link>[] {
+    return [...this.#named, ...this.#found.values()]
   }
 
   #count(lines: Line<Link>[], votes: Vote[], faults: string[]): Promise<Naming | undefined> {
@@ -116,10 +120,10 @@ export class Sentinels {
     }
   }
 
-  /** Returns the lines that it opened. */
-  async #lookForOthers(): Promise<Line<Link>[]> {
-    if (performance.now() - this.#lookedAt < LOOK_EVERY_MS) return []
-    const others = await this.ask<string[][]>('sentinels')
+  async #lookForOthers(): Promise<void> {
+    if (performance.now() - this.#lookedAt < LOOK_EVERY_MS) return
+    const others = await this.ask<string[][]>('sentinels').catch(ignore)
+    if (!others || this.#closed) return
     this.#lookedAt = performance.now()
     const addresses = new Map(
       others
@@ -130,10 +134,7 @@ export class Sentinels {
     for (const [label, line] of this.#found) {
       if (!addresses.delete(label) && line.error && this.#found.delete(label)) line.close()
     }
-    if (this.#closed) return []
-    return [...addresses].map(([label, address]) =>
-      this.#found.getOrInsert(label, this.#open({ ...this.#plan.seeds[0], ...address })),
-    )
+    for (const [label, address] of addresses) this.#found.set(label, this.#open({ ...this.#plan.seeds[0], ...address }))
   }
 
   #open(options: RedisOptions): Line<Link> {

@@ -25,6 +25,7 @@ export class Shard extends Primary {
 
   /** This node as the importer of a slot. Its epoch rises only when the move ends, so the Cluster's stands in. */
   importing(): Server {
+    this.doubt()
     const lineage = (): string => lineageOf(this.lineage, this.#currentEpoch)
     return {
       get lineage() {
