@@ -8,6 +8,7 @@ import { Hono } from 'hono'
 import { bodyLimit } from 'hono/body-limit'
 import { HTTPException } from 'hono/http-exception'
 import { followChanges } from './changes.ts'
+import { adminConsole } from './console.ts'
 import { openDatabase, openPostgres } from './database.ts'
 import { discounts } from './discounts.ts'
 import { listen } from './listen.ts'
@@ -15,8 +16,10 @@ import { login, secrets } from './login.ts'
 import { pages } from './pages.ts'
 import { products } from './products.ts'
 import { report } from './report.ts'
+import { stockLevels } from './stock.ts'
+import { traffic } from './traffic.ts'
 
-const { DATABASE_URL, PORT, REDIS_URL, SQLITE_FILE } = process.env
+const { CACHEFENCE_TOKEN, DATABASE_URL, PORT, REDIS_URL, SQLITE_FILE } = process.env
 
 // Shops that share a Redis have to share their database too.
 const file = SQLITE_FILE ?? (REDIS_URL ? join(import.meta.dirname, 'shop.db') : ':memory:')
@@ -27,12 +30,15 @@ await cache.ready()
 if (DATABASE_URL) await followChanges(cache, DATABASE_URL)
 
 const stock = await products(cache, db)
+const admin = adminConsole(cache, CACHEFENCE_TOKEN)
 const features = [
   stock,
   discounts(cache, db),
   await report(cache, db),
   await login(cache, db),
   pages(cache, stock.catalog),
+  await stockLevels(cache, db),
+  admin,
   // Add a feature above this line.
 ]
 
@@ -48,9 +54,11 @@ app.onError((c) => {
 
 await using server = createServer(getRequestListener(app.fetch))
 const origin = await listen(server, PORT)
+await using _customers = traffic(app)
 
 console.log(`The shop is at ${origin}, on ${REDIS_URL ? 'Redis' : 'the embedded store (set REDIS_URL for Redis)'}.`)
 for (const [says, curl] of features.flatMap((feature) => feature.tour(origin))) console.log(`\n# ${says}\ncurl ${curl}`)
+console.log(`\nOpen the console, signed in: ${admin.link(origin)}`)
 console.log('\nTry these in another terminal. Ctrl-C stops the shop.')
 
 await Promise.race([once(process, 'SIGINT'), once(process, 'SIGTERM')])

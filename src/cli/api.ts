@@ -1,0 +1,54 @@
+import { setTimeout as sleep } from 'node:timers/promises'
+import { InputError } from '../base/errors.ts'
+import { adminClient, ApiError, type Call } from '../console/shared/client.ts'
+import { Stop } from './exit.ts'
+import type { Globals } from './options.ts'
+
+/** A purge walks a whole cache before it answers. */
+const PATIENCE_MS = { GET: 30_000, POST: 10 * 60_000 }
+const RATE_LIMIT_RETRIES = 5
+const LONGEST_PAUSE_S = 60
+const EXAMPLE = 'such as http://127.0.0.1:3000/admin'
+
+export interface Api {
+  call: Call
+  /** Names the fleet in a question. */
+  where: string
+}
+
+/** The URL of the admin API, unless the user chose Redis. A flag counts before the environment. */
+export function apiUrl({ url, redis }: Globals): string | undefined {
+  return redis === undefined ? (url ?? (process.env.CACHEFENCE_URL || undefined)) : undefined
+}
+
+export function openApi(options: Globals): Api {
+  const given = apiUrl(options)
+  if (given === undefined) {
+    throw new InputError(
+      `This command goes through the application's admin API, not --redis. Set --url or CACHEFENCE_URL to where that is mounted, ${EXAMPLE}.`,
+    )
+  }
+  const url = URL.parse(given)
+  if (!url || !/^https?:$/.test(url.protocol) || url.username || url.password) {
+    throw new InputError(`The admin API's URL must begin with http:// or https:// and hold no password, ${EXAMPLE}.`)
+  }
+  // A console's sign-in link will do.
+  const linked = new URLSearchParams(url.hash.slice(1).replaceAll('+', '%2B')).get('token')
+  const token = linked ?? process.env.CACHEFENCE_TOKEN?.trim()
+  if (!token) throw new Stop('denied', 'Set CACHEFENCE_TOKEN to one of the tokens that were given to createAdmin.')
+
+  const base = new URL(url.origin + url.pathname.replace(/\/?$/, '/'))
+  const send = adminClient(base, token)
+  const call: Call = async (route, input) => {
+    for (let retries = 0; ; retries++) {
+      try {
+        return await send(route, input, AbortSignal.timeout(PATIENCE_MS[route.startsWith('GET') ? 'GET' : 'POST']))
+      } catch (error) {
+        // A request over the rate limit was not carried out, so it is safe to send again.
+        if (!(error instanceof ApiError) || error.status !== 429 || retries === RATE_LIMIT_RETRIES) throw error
+        await sleep(Math.min(error.retryAfter || 1, LONGEST_PAUSE_S) * 1000)
+      }
+    }
+  }
+  return { call, where: base.href }
+}

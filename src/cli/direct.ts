@@ -1,0 +1,116 @@
+// The fleet, reached on Redis itself. The command then is one more instance, with no definitions.
+import { hostname, userInfo } from 'node:os'
+import { auditOf } from '../admin/audit.ts'
+import { InputError } from '../base/errors.ts'
+import { type Cache, createCache } from '../cache/cache.ts'
+import { runtimeOf } from '../cache/runtime.ts'
+import type { InvalidateOptions } from '../cache/types.ts'
+import { Names } from '../store/redis/names.ts'
+import { connectNodes } from '../store/redis/nodes.ts'
+import type { RedisTarget } from '../store/redis/target.ts'
+import { generateSecret } from '../values/encryption.ts'
+import { checkName, closest } from '../values/options.ts'
+import type { Fleet, FleetOptions } from './fleet.ts'
+import { prefixOf, redisTarget } from './redis-target.ts'
+
+/** Runs a change, and resolves once the audit has it. */
+type Audited = <Result>(action: string, task: (options: InvalidateOptions) => Promise<Result>) => Promise<Result>
+
+const DEFAULT_PREFIX = 'cachefence'
+/** A laptop is further from Redis than the application is. */
+const TIMEOUT = '5s'
+
+/**
+ * The fleet's caches, found without writing anything. A misspelt prefix or name has to be refused: invalidating it
+ * would succeed, and leave the real entries as they are.
+ */
+async function findFleet(redis: RedisTarget, prefix: string): Promise<{ address: string; caches: string[] }> {
+  const declarations = new Names(prefix).control.find((key) => key.endsWith(':declarations'))!
+  using servers = await connectNodes(redis)
+  for (const { address, client } of servers.nodes) {
+    const declared = await client.hkeys(declarations).catch((error: Error) => {
+      if (error.message.startsWith('MOVED')) return []
+      throw error
+    })
+    if (declared.length > 0)
+      return { address, caches: declared.flatMap((name) => /^ids:(.*)/.exec(name)?.[1] ?? []).sort() }
+  }
+  throw (
+    servers.unreachable.find(({ role }) => role === 'primary')?.error ??
+    new InputError(
+      `No instance has used the prefix '${prefix}' on this Redis. Set --prefix or CACHEFENCE_PREFIX to the one that createCache is given.`,
+    )
+  )
+}
+
+async function checkCache(cache: Cache, name: string, known: string[], forKeys: boolean): Promise<void> {
+  if (!known.includes(checkName(name, 'The name of a cache'))) {
+    const meant = closest(name, known)
+    const hint = meant === undefined ? `It has: ${known.join(', ') || 'none'}.` : `Did you mean '${meant}'?`
+    throw new InputError(`The fleet has no cache '${name}'. ${hint}`)
+  }
+  if (forKeys && Error.isError(await runtimeOf(cache).schemes.lookUp(name))) {
+    throw new InputError(
+      `'${name}' is encrypted. Set CACHEFENCE_ID_SECRET to the application's idSecret, or use --url.`,
+    )
+  }
+}
+
+function operator(): string {
+  try {
+    return userInfo().username
+  } catch {
+    // A container may run as a user who has no name.
+    return `uid ${process.getuid?.()}`
+  }
+}
+
+export async function openDirect(options: FleetOptions): Promise<Fleet & { cache: Cache; audited: Audited }> {
+  const redis = redisTarget(options)
+  const prefix = prefixOf(options) ?? DEFAULT_PREFIX
+  const { address, caches } = await findFleet(redis, prefix)
+  const idSecret = process.env.CACHEFENCE_ID_SECRET
+  // No value is read or written here, so any key will do.
+  const cache = createCache({
+    redis,
+    prefix,
+    timeout: TIMEOUT,
+    ...(idSecret && { encryption: { idSecret, keys: [generateSecret()] } }),
+  })
+  const audit = auditOf(cache)
+
+  const audited: Audited = async (action, task) => {
+    const meta = { actor: operator(), address: hostname(), requestId: crypto.randomUUID(), reason: options.reason }
+    const change = audit.claim(meta)
+    const result = await task({ meta, purge: options.purge }).catch(async (error: unknown) => {
+      await Promise.allSettled([audit.record({ action, ...change(), meta, error })])
+      throw error
+    })
+    await audit.record({ action, ...change(), meta })
+    return result
+  }
+
+  await cache.ready().catch(async (error: unknown) => {
+    await cache.close()
+    throw error
+  })
+  return {
+    cache,
+    audited,
+    where: `prefix ${prefix} on ${address}`,
+    async invalidate(name, keys) {
+      await checkCache(cache, name, caches, true)
+      await audited('invalidate', (o) =>
+        keys.length === 1 ? cache.invalidate(name, keys[0]!, o) : cache.invalidateMany(name, keys, o),
+      )
+    },
+    invalidateTags: (tags) => audited('invalidateTag', (o) => cache.invalidateTag(tags, o)),
+    async clear(name) {
+      await checkCache(cache, name, caches, false)
+      await audited('clear', (o) => cache.clear(name, o))
+    },
+    clearAll: () => audited('clear', (o) => cache.clearAll(o)),
+    audit: (query) => audit.search(query),
+    [Symbol.asyncDispose]: () => cache[Symbol.asyncDispose](),
+  }
+}

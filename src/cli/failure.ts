@@ -1,0 +1,36 @@
+import { styleText } from 'node:util'
+import { CommanderError } from 'commander'
+import { InputError, messageOf, StoreError } from '../base/errors.ts'
+import { ApiError } from '../console/shared/client.ts'
+import { EXIT, Stop } from './exit.ts'
+import { harmless } from './output.ts'
+
+function kindOf(error: unknown): keyof typeof EXIT {
+  if (error instanceof Stop) return error.kind
+  if (error instanceof InputError || error instanceof CommanderError) return 'usage'
+  if (error instanceof StoreError) return 'unreachable'
+  if (!(error instanceof ApiError)) return 'failed'
+  if (error.status === 0) return 'unreachable'
+  if (error.status === 401 || error.status === 403) return 'denied'
+  return [400, 404, 413].includes(error.status) ? 'usage' : 'failed'
+}
+
+/** fetch hides what went wrong, such as a refused connection or a bad certificate, two causes deep. */
+function explain(error: unknown): string {
+  if (!(error instanceof ApiError) || !Error.isError(error.cause)) return messageOf(error)
+  const root = Error.isError(error.cause.cause) ? error.cause.cause : error.cause
+  return `${error.message} (${root.message || (root as NodeJS.ErrnoException).code})`
+}
+
+/** Prints why the command failed, and returns its exit code. */
+export function reportFailure(error: unknown, json: boolean): number {
+  const kind = kindOf(error)
+  const message = explain(error)
+  if (json) console.log(JSON.stringify({ error: { kind, message } }))
+  // Commander has printed its own.
+  if (!(error instanceof CommanderError)) {
+    const lines = message.split('\n').map(harmless)
+    console.error(`${styleText('red', 'error:', { stream: process.stderr })} ${lines.join('\n')}`)
+  }
+  return EXIT[kind]
+}

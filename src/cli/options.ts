@@ -1,0 +1,20 @@
+/** The options that every command takes. */
+export interface Globals {
+  url?: string | undefined
+  redis?: string | undefined
+  prefix?: string | undefined
+  json?: boolean
+}
+
+/** Those of a command that changes something. */
+export interface ChangeOptions extends Globals {
+  reason?: string
+  yes?: boolean
+}
+
+export interface KeyOptions {
+  /** Keys are JSON rather than text. */
+  keyJson?: boolean
+  /** A file of keys, or `-` for standard input. */
+  file?: string
+}
