@@ -4,7 +4,8 @@ import type { Tags } from '../coherence/marks.ts'
 /*
  * An entry is one Redis string: a header line, then one line per section.
  *
- *   cf1 <stamp> <lineage> <epoch> <generation> <fence> <ticket> <switched> <keepUntil> <holder> <leaseUntil> <leaseAsOf>
+ *   cf1 <stamp> <lineage> <epoch> <generation> <fence> <ticket> <switched> <expired> <keepUntil> <holder> <leaseUntil>
+ *     <leaseAsOf>
  *   <kind><schema version> <version> <asOf> <storedAt> <ttl> <keep> <row version> <tags>⇥<body>
  *
  * Times are milliseconds on Redis's clock, and `-` stands for nothing.
@@ -42,6 +43,8 @@ export interface StoredEntry {
   /** The latest ticket given to a refresh, and the latest that switched. */
   readonly ticket: number
   readonly switched: number
+  /** The latest ticket when `expire` was last called. A refresh up to it stores its value as expired. */
+  readonly expired: number
   /** The generation lasts until then for the sake of its tickets. */
   readonly keepUntil: number
   /** The load lease. */
@@ -51,10 +54,11 @@ export interface StoredEntry {
   readonly sections: readonly Section[]
 }
 
+const UNCHANGED = { fence: 0, ticket: 0, switched: 0, expired: 0, keepUntil: 0 } as const
 export const NO_LEASE = { holder: NONE, leaseUntil: 0, leaseAsOf: 0 } as const
 
 export function newEntry(lineage: string, epoch: string, generation: string): StoredEntry {
-  return { lineage, epoch, generation, fence: 0, ticket: 0, switched: 0, keepUntil: 0, ...NO_LEASE, sections: [] }
+  return { lineage, epoch, generation, ...UNCHANGED, ...NO_LEASE, sections: [] }
 }
 
 export function currentOf(entry: StoredEntry | undefined, schema: number): Section | undefined {
@@ -74,7 +78,7 @@ export function endOf(entry: StoredEntry): number {
 }
 
 export function formatEntry(stamp: string, e: StoredEntry): string {
-  let text = `cf1 ${stamp} ${e.lineage} ${e.epoch} ${e.generation} ${e.fence} ${e.ticket} ${e.switched} ${e.keepUntil} ${e.holder} ${e.leaseUntil} ${e.leaseAsOf}`
+  let text = `cf1 ${stamp} ${e.lineage} ${e.epoch} ${e.generation} ${e.fence} ${e.ticket} ${e.switched} ${e.expired} ${e.keepUntil} ${e.holder} ${e.leaseUntil} ${e.leaseAsOf}`
   for (const s of e.sections) {
     const tags = s.tags.length === 0 ? NONE : JSON.stringify(s.tags)
     text += `\n${s.kind}${s.schema} ${s.version} ${s.asOf} ${s.storedAt} ${s.ttl} ${s.keep} ${s.rowVersion} ${tags}\t${s.body}`
@@ -135,6 +139,7 @@ export function parseEntry(text: string): StoredEntry {
     fence: scanner.integer(),
     ticket: scanner.integer(),
     switched: scanner.integer(),
+    expired: scanner.integer(),
     keepUntil: scanner.integer(),
     holder: scanner.until(' '),
     leaseUntil: scanner.integer(),

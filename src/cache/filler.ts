@@ -99,6 +99,8 @@ export class Filler {
       }
     } catch (error) {
       runtime.troubled(error)
+      // A full Redis refuses the fill but takes a removal, which spares the waiters the rest of the lease.
+      lease?.end(undefined).catch(ignore)
     }
     if (settings.local && storable) {
       contents.date(item, contents.sectionOf(packed, 0), runtime.clock.now())
@@ -136,13 +138,14 @@ export class Filler {
   /** Whether another's load lease is worth waiting for. */
   #isTaken({ cell, entry }: Slot, watch: Watch): boolean {
     if (entry === undefined || entry.holder === NONE) return false
-    const { runtime, name } = this.#space
+    const { runtime, name, settings } = this.#space
     const now = runtime.clock.now()
     const stamp = stampOf(cell.text)
     if (stamp !== watch.stamp) Object.assign(watch, { stamp, stampSince: now })
     watch.holders.add(entry.holder)
-    // The second test needs no wall clock: a living holder would have changed the stamp by now.
-    if (runtime.view.storeTime(now) >= entry.leaseUntil || now - watch.stampSince > LOAD_LEASE_MS) return false
+    if (runtime.view.storeTime(now) >= entry.leaseUntil) return false
+    // This needs no wall clock: a living holder would have renewed the lease by now, or ended it.
+    if (now - watch.stampSince >= Math.min(LOAD_LEASE_MS, settings.loadTimeout)) return false
     return !runtime.view.marks.voids(name, { asOf: entry.leaseAsOf, tags: NO_TAGS })
   }
 

@@ -81,7 +81,8 @@ export class Switcher {
         outcome = { remove: true }
         if (!sameGeneration(seen, slot) || !space.admits(redisKey, packed)) return undefined
         const current = space.liveIn(slot.entry)
-        if (space.loads && !(current && isLower(current.rowVersion, packed.rowVersion))) return undefined
+        // After `expire` the source may be ahead of this value too, and only a load can tell.
+        if (space.loads && !(current?.kind === 'c' && isLower(current.rowVersion, packed.rowVersion))) return undefined
         const kept = current !== undefined && isLower(packed.rowVersion, current.rowVersion)
         const section = kept ? current : contents.sectionOf(packed, slot.cell.step.version)
         outcome = { section }
@@ -122,14 +123,16 @@ export class Switcher {
   expire(key: unknown, id: string, confirm: boolean): Promise<Outcome> {
     const { entries, runtime } = this.#space
     const expiring = this.#turn(id, async () => {
-      await entries.update(await entries.read(this.#space.redisKey(id)), ({ entry }) => {
+      // Unlike a read under the L1 lease, a probe learns of a new epoch, whose entries would otherwise seem absent.
+      await entries.update(await entries.probe(this.#space.redisKey(id)), ({ entry }) => {
         if (entry === undefined) return undefined
         const now = Math.floor(runtime.view.storeTime())
         const expired = (section: Section): Section => {
           const ttl = Math.max(0, Math.min(section.ttl, now - section.storedAt))
           return section.kind === 'c' ? { ...section, kind: 'x', ttl } : section
         }
-        return { ...entry, ...NO_LEASE, fence: entry.fence + 1, sections: entry.sections.map(expired) }
+        const sections = entry.sections.map(expired)
+        return { ...entry, ...NO_LEASE, fence: entry.fence + 1, expired: entry.ticket, sections }
       })
       return {}
     })
@@ -150,17 +153,25 @@ export class Switcher {
     if (ticket.entry === undefined) return { version, remove: true }
     const number = ticket.entry.ticket
     let outcome: Outcome = {}
-    await space.entries.update(ticket, (slot) => {
+    // Giving up swaps nothing, so it would not find that a later ticket has switched, whose value must then stay.
+    const usable = storable && space.admits(ticket.cell.key, packed)
+    await space.entries.update(usable ? ticket : await space.entries.probe(ticket.cell.key), (slot) => {
       const current = space.liveIn(slot.entry)
       outcome = { section: current, version }
       if (!sameGeneration(ticket, slot) || slot.entry.switched > number) return undefined
       outcome = { version, remove: true }
       if (!storable || !space.admits(slot.cell.key, packed)) return undefined
-      if (current !== undefined && isLower(packed.rowVersion, current.rowVersion)) {
+      // This load began before an `expire`, so any value that is fresh again was loaded after it.
+      const expired = number <= slot.entry.expired
+      if (
+        current !== undefined &&
+        ((expired && current.kind === 'c') || isLower(packed.rowVersion, current.rowVersion))
+      ) {
         outcome = { section: current }
         return switched(slot.entry, number, [current])
       }
-      const section = space.contents.sectionOf(packed, slot.cell.step.version)
+      const loaded = space.contents.sectionOf(packed, slot.cell.step.version)
+      const section: Section = expired ? { ...loaded, kind: 'x', ttl: 0 } : loaded
       const old = currentOf(slot.entry, section.schema)
       const previous = old && !space.runtime.view.marks.invalidates(space.name, old) ? old : undefined
       outcome = { section, previous }
