@@ -44,11 +44,11 @@ const features = [
 
 const app = new Hono().use(bodyLimit({ maxSize: 1_000_000 }))
 for (const feature of features) app.route('/', feature.routes)
-app.onError((c) => {
-  if (c.error instanceof HTTPException) return c.error.getResponse()
+app.onError((error, c) => {
+  if (error instanceof HTTPException) return error.getResponse()
   // The message tells whether the change was made.
-  if (c.error instanceof CacheError) return c.json({ error: c.error.message }, 503)
-  console.error(c.error)
+  if (error instanceof CacheError) return c.json({ error: error.message }, 503)
+  console.error(error)
   return c.json({ error: 'Internal error.' }, 500)
 })
 

@@ -1,11 +1,11 @@
 // An entity cache: read through, written with `write`, tagged, warmed, and guarded against ids that do not exist.
-import type { Cache } from 'cachefence'
+import type { Cache, Definition } from 'cachefence'
 import { Hono } from 'hono'
 import type { Database } from './database.ts'
 import type { Feature } from './feature.ts'
 import { jsonBody, refuse, text, wholeNumber } from './input.ts'
 
-interface Product {
+export interface Product {
   id: number
   name: string
   category: string
@@ -17,7 +17,9 @@ interface Product {
 
 const MAX_PRICE = 100_000_000
 
-export async function products(cache: Cache, db: Database): Promise<Feature> {
+export type Catalog = Definition<number, Product | undefined>
+
+export async function products(cache: Cache, db: Database): Promise<Feature & { catalog: Catalog }> {
   const allIds = async () => (await db.query<{ id: number }>('SELECT id FROM products')).map((row) => row.id)
 
   const catalog = cache.define({
@@ -71,6 +73,7 @@ export async function products(cache: Cache, db: Database): Promise<Feature> {
     })
 
   return {
+    catalog,
     routes,
     tour: (origin) => [
       ['Read a product. "source" tells where it came from', `${origin}/products/1`],

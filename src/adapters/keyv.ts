@@ -1,0 +1,123 @@
+import { hash } from 'node:crypto'
+import { InputError, ValueTooLargeError } from '../base/errors.ts'
+import { spaceOf } from '../cache/definition.ts'
+import { runtimeOf } from '../cache/runtime.ts'
+import { parseSettings } from '../cache/settings.ts'
+import { liveEntries } from '../cache/walk.ts'
+import type { Cache, DefineOptions, Definition } from '../index.ts'
+import { checkOptions } from '../values/options.ts'
+
+export interface KeyvStoreOptions extends Partial<Pick<DefineOptions<string, unknown>, 'ttl' | 'l1' | 'encrypt'>> {
+  /** Each Keyv namespace is a cache named `name:namespace`. Default `'keyv'`. */
+  name?: string
+}
+
+/** Boxed, since a cache keeps a bare `null` only for `absentTtl`. */
+type Boxed = [value: unknown]
+
+const PLAIN_NAMESPACE = /^[\w-]{1,40}$/
+
+/**
+ * A store for Keyv 5 and 6, and so for cache-manager. It has Keyv 5's interface, which Keyv 6 takes too.
+ *
+ * @example
+ * const keyv = new Keyv({ store: new CachefenceStore(cache) })
+ */
+export class CachefenceStore {
+  /** Set by Keyv. */
+  namespace: string | undefined = undefined
+  /** Keyv 5 offers `iterator` only for the dialects that it knows. */
+  readonly opts = { dialect: 'redis' }
+  readonly #cache: Cache
+  readonly #options: KeyvStoreOptions & { name: string; ttl: DefineOptions<string, unknown>['ttl'] }
+  readonly #definitions = new Map<string | undefined, Definition<string, Boxed | undefined>>()
+
+  constructor(cache: Cache, options: KeyvStoreOptions = {}) {
+    const { keyring } = runtimeOf(cache)
+    checkOptions(options, ['name', 'ttl', 'l1', 'encrypt'], 'CachefenceStore')
+    this.#cache = cache
+    this.#options = { ...options, name: options.name ?? 'keyv', ttl: options.ttl ?? '1d' }
+    // The cache is defined once Keyv has set the namespace. An error that came only then would be taken for a miss.
+    if (parseSettings(this.#options, false).encrypt && keyring === undefined) {
+      throw new InputError('encrypt of CachefenceStore needs createCache({ encryption: { idSecret, keys: [key] } }).')
+    }
+  }
+
+  async get<Value>(key: string): Promise<Value | undefined> {
+    return (await this.#entries.get(key))?.[0] as Value | undefined
+  }
+
+  async getMany<Value>(keys: string[]): Promise<(Value | undefined)[]> {
+    return (await this.#entries.getMany(keys)).map((boxed) => boxed?.[0] as Value | undefined)
+  }
+
+  async has(key: string): Promise<boolean> {
+    return (await this.#entries.get(key)) !== undefined
+  }
+
+  async hasMany(keys: string[]): Promise<boolean[]> {
+    return (await this.#entries.getMany(keys)).map((boxed) => boxed !== undefined)
+  }
+
+  /** `ttl` is in milliseconds. */
+  async set(key: string, value: unknown, ttl?: number): Promise<boolean> {
+    const entries = this.#entries
+    if (ttl !== undefined && ttl < 0) await entries.invalidate(key)
+    else {
+      try {
+        await entries.set(key, [value], { ttl: ttl && ttl < Infinity ? `${Math.ceil(ttl)}ms` : undefined })
+      } catch (error) {
+        // Keyv turns an error into an event, so the caller would go on reading the value that it meant to replace.
+        if (error instanceof ValueTooLargeError) await entries.invalidate(key)
+        throw error
+      }
+    }
+    return true
+  }
+
+  async setMany(entries: { key: string; value: unknown; ttl?: number | undefined }[]): Promise<any> {
+    return Promise.all(entries.map(({ key, value, ttl }) => this.set(key, value, ttl)))
+  }
+
+  /** Tells whether the key was there. It is invalidated either way. */
+  async delete(key: string): Promise<boolean> {
+    return this.deleteMany([key])
+  }
+
+  /** Tells whether all the keys were there. */
+  async deleteMany(keys: string[]): Promise<boolean> {
+    const present = await this.hasMany(keys)
+    await this.#entries.invalidateMany(keys)
+    return present.every(Boolean)
+  }
+
+  /** Clears this namespace alone. */
+  async clear(): Promise<void> {
+    await this.#entries.clear()
+  }
+
+  async *iterator<Value>(): AsyncGenerator<[key: string, value: Awaited<Value>], void> {
+    const entries = this.#entries
+    for await (const page of liveEntries(spaceOf(entries))) {
+      const keys = page.map(({ key }) => key as string)
+      for (const [at, boxed] of (await entries.getMany(keys)).entries()) {
+        if (boxed !== undefined) yield [keys[at]!, boxed[0] as Awaited<Value>]
+      }
+    }
+  }
+
+  /** Failures reject, and Keyv emits them. Trouble outside a call goes to the cache's own `error` event. */
+  on(): this {
+    return this
+  }
+
+  get #entries(): Definition<string, Boxed | undefined> {
+    return this.#definitions.getOrInsertComputed(this.namespace, (namespace) => {
+      // The dot keeps a digest apart from every plain namespace.
+      const suffix = !namespace || PLAIN_NAMESPACE.test(namespace) ? namespace : `.${hash('sha1', namespace, 'hex')}`
+      const name = suffix ? `${this.#options.name}:${suffix}` : this.#options.name
+      const defined = runtimeOf(this.#cache).spaces.get(name)?.definition
+      return (defined ?? this.#cache.define({ ...this.#options, name })) as Definition<string, Boxed | undefined>
+    })
+  }
+}

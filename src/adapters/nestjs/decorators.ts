@@ -1,0 +1,142 @@
+import { Inject } from '@nestjs/common'
+import { ignore } from '../../base/async.ts'
+import { InputError, WriteNotConfirmedError } from '../../base/errors.ts'
+import type { Cache, Definition } from '../../index.ts'
+import { checkFunction, checkTags } from '../../values/options.ts'
+import { CACHEFENCE } from './module.ts'
+import { type CacheProvider, tokenOf } from './provider.ts'
+
+type Method = (...args: any[]) => Promise<any>
+
+/** Fits a method for which `Fault` is `never`. For any other, the compiler shows `Fault`. */
+type Checked<M, Fault> = TypedPropertyDescriptor<M> & ([Fault] extends [never] ? unknown : { error: Fault })
+
+type Unless<Given, Wanted, Fault> = [Given] extends [Wanted] ? never : Fault
+
+/** Callers get the stored copy, so that has to be what the method says it returns. */
+type ResultFault<M extends Method, V, R> =
+  | Unless<Awaited<ReturnType<M>>, V, 'The method must return the value type of the cache'>
+  | Unless<R, Awaited<ReturnType<M>>, 'Callers get the stored copy, which is not of the type that the method returns'>
+
+type DefaultKey<Args> = Args extends [infer Only] ? Only : Args
+
+type Decorator<Args extends unknown[]> = <M extends Method>(
+  target: object,
+  name: string | symbol,
+  descriptor: Checked<M, Unless<Parameters<M>, [...Args, ...unknown[]], 'The key function does not fit the method'>>,
+) => void
+
+let injections = 0
+
+/**
+ * Replaces a method by `around`, which gets the provider of `token`. That is injected into the instance, and not kept
+ * here, so that two applications in one process each use their own.
+ */
+function wrap<Provided>(
+  decorator: string,
+  token: symbol,
+  around: (provided: Provided, args: unknown[], run: () => unknown) => Promise<unknown>,
+) {
+  return (target: object, name: string | symbol, descriptor: PropertyDescriptor): void => {
+    const method: unknown = descriptor?.value
+    if (typeof method !== 'function' || typeof target === 'function') {
+      throw new InputError(`@${decorator} goes on an async instance method, and needs experimentalDecorators.`)
+    }
+    const field = `cachefence:${injections++}`
+    Inject(token)(target, field)
+    const wrapped = async function (this: Record<string, Provided | undefined>, ...args: unknown[]) {
+      const provided = this[field]
+      if (provided !== undefined) return around(provided, args, () => Reflect.apply(method, this, args))
+      throw new InputError(
+        `${target.constructor.name}.${String(name)} has no cache. Let Nest make the instance, by listing its class in ` +
+          '`providers`, and do not call the method from the constructor.',
+      )
+    }
+    // Routes, guards and pipes are metadata of the function. Losing them would drop a guard without a word.
+    for (const key of Reflect.getOwnMetadataKeys(method)) {
+      Reflect.defineMetadata(key, Reflect.getOwnMetadata(key, method), wrapped)
+    }
+    descriptor.value = Object.defineProperty(wrapped, 'name', { value: method.name })
+  }
+}
+
+/**
+ * Makes a method the loader of a cache. The key is its one argument, or the array of its arguments, unless `key` says
+ * otherwise.
+ *
+ * @example
+ * @Cached(Profiles)
+ * async find(id: number): Promise<User> { … }
+ */
+export function Cached<K, V, R>(
+  provider: CacheProvider<K, V, R>,
+): <M extends Method>(
+  target: object,
+  name: string | symbol,
+  descriptor: Checked<M, ResultFault<M, V, R> | Unless<DefaultKey<Parameters<M>>, K, 'The arguments are not the key'>>,
+) => void
+export function Cached<K, V, R, Args extends unknown[]>(
+  provider: CacheProvider<K, V, R>,
+  key: (...args: Args) => NoInfer<K>,
+): <M extends Method>(
+  target: object,
+  name: string | symbol,
+  descriptor: Checked<
+    M,
+    ResultFault<M, V, R> | Unless<Parameters<M>, [...Args, ...unknown[]], 'The key function does not fit the method'>
+  >,
+) => void
+export function Cached(provider: CacheProvider<any, any>, key = (...args: unknown[]) => defaultKey(args)) {
+  checkFunction(key, 'The key of @Cached', '(id) => id')
+  return wrap<Definition<any, any>>('Cached', tokenOf(provider, 'Cached'), (definition, args, load) =>
+    definition.get(key(...args), { load }),
+  )
+}
+
+function defaultKey(args: unknown[]): unknown {
+  return args.length === 1 ? args[0] : args
+}
+
+/**
+ * Runs a method as a `write` of one key: once it has returned or thrown, no instance serves the old value. The key is
+ * its first argument, unless `key` says otherwise.
+ *
+ * @example
+ * @Invalidates(Profiles)
+ * async rename(id: number, name: string): Promise<void> { … }
+ */
+export function Invalidates<K, V, R, Args extends unknown[] = [K]>(
+  provider: CacheProvider<K, V, R>,
+  key: (...args: Args) => NoInfer<K> = (...args) => args[0] as K,
+): Decorator<Args> {
+  checkFunction(key, 'The key of @Invalidates', '(user) => user.id')
+  return wrap<Definition<any, any>>('Invalidates', tokenOf(provider, 'Invalidates'), (definition, args, run) =>
+    definition.write(key(...(args as Args)), run),
+  )
+}
+
+/**
+ * Invalidates tags once a method has returned or thrown.
+ *
+ * @example
+ * @InvalidatesTags((orgId: number) => [`org:${orgId}`])
+ * async renameOrg(orgId: number, name: string): Promise<void> { … }
+ */
+export function InvalidatesTags<Args extends unknown[]>(tags: (...args: Args) => readonly string[]): Decorator<Args> {
+  checkFunction(tags ?? null, 'The argument of @InvalidatesTags', '(id) => [`org:${id}`]')
+  return wrap<Cache>('InvalidatesTags', CACHEFENCE, async (cache, args, run) => {
+    // Before the write, so that a bad tag cannot leave it made and not invalidated.
+    const names = checkTags(tags(...(args as Args)))
+    const result = await Promise.try(run).catch(async (error: unknown) => {
+      // Part of the write may stand. An invalidation that fails is retried, and must not hide the method's error.
+      await cache.invalidateTag(names).catch(ignore)
+      throw error
+    })
+    return cache.invalidateTag(names).then(
+      () => result,
+      (cause: unknown) => {
+        throw new WriteNotConfirmedError('The method ran, but its invalidation is not confirmed.', result, { cause })
+      },
+    )
+  })
+}

@@ -1,0 +1,52 @@
+import { Inject, type FactoryProvider } from '@nestjs/common'
+import { InputError } from '../../base/errors.ts'
+import type { Cache, DefineOptions, Definition, Stored } from '../../index.ts'
+import { kindOf } from '../../values/options.ts'
+import { CACHEFENCE, type Injected } from './module.ts'
+
+/** A provider of one defined cache. It goes in a module's `providers`, and names the cache in the decorators. */
+export interface CacheProvider<K, V, R = Stored<V>> extends FactoryProvider<Definition<K, V, R>> {
+  provide: symbol
+}
+
+/** The type of what `InjectCache` injects. */
+export type CacheOf<Provider> = Provider extends CacheProvider<infer K, infer V, infer R> ? Definition<K, V, R> : never
+
+/**
+ * Takes the options of `cache.define`, or a factory that makes them from other providers.
+ *
+ * @example
+ * export const Profiles = provideCache<number, User>({ name: 'user:profile', ttl: '30m' })
+ */
+export function provideCache<K, V, R = Stored<V>>(
+  options: DefineOptions<K, V, R> | Injected<DefineOptions<K, V, R>>,
+): CacheProvider<K, V, R> {
+  if (typeof options !== 'object' || options === null) {
+    throw new InputError(`provideCache needs options, such as { name: 'user', ttl: '30m' }, not ${kindOf(options)}.`)
+  }
+  const { inject = [], useFactory } = 'useFactory' in options ? options : { useFactory: () => options }
+  return {
+    provide: Symbol('name' in options ? `provideCache('${options.name}')` : 'provideCache'),
+    inject: [CACHEFENCE, ...inject],
+    useFactory: async (cache: Cache, ...dependencies: unknown[]) =>
+      cache.define((await useFactory(...dependencies)) as DefineOptions<K, V>) as unknown as Definition<K, V, R>,
+  }
+}
+
+export function tokenOf(provider: { provide: symbol }, decorator: string): symbol {
+  if (typeof provider?.provide === 'symbol') return provider.provide
+  throw new InputError(
+    `@${decorator} needs the result of provideCache, such as @${decorator}(Profiles), not ${kindOf(provider)}. ` +
+      'If that is what it got, two files import each other.',
+  )
+}
+
+/**
+ * Injects a defined cache, or with no argument the application's `Cache`.
+ *
+ * @example
+ * constructor(@InjectCache(Profiles) private profiles: CacheOf<typeof Profiles>) {}
+ */
+export function InjectCache(...provider: [] | [{ provide: symbol }]): PropertyDecorator & ParameterDecorator {
+  return Inject(provider.length === 0 ? CACHEFENCE : tokenOf(provider[0], 'InjectCache'))
+}

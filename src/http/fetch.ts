@@ -1,0 +1,91 @@
+import { ignore } from '../base/async.ts'
+import type { Clock } from '../base/clock.ts'
+import { InputError } from '../base/errors.ts'
+import type { Cache } from '../cache/cache.ts'
+import { runInScope } from '../cache/scope.ts'
+import { Exchange, HOLD_BYTES, HOLD_MS, isEventStream, isRead } from './exchange.ts'
+import { type HttpCacheOptions, policyOf } from './policy.ts'
+
+type Reader = ReadableStreamDefaultReader<Uint8Array>
+type Read = ReturnType<Reader['read']>
+
+/** The chunks that were held back, then the rest, at the pace of whoever reads it. */
+function resume(chunks: Uint8Array[], pending: Read | undefined, reader: Reader): ReadableStream<Uint8Array> {
+  return new ReadableStream({
+    start: (controller) => chunks.forEach((chunk) => controller.enqueue(chunk)),
+    async pull(controller) {
+      const next = await (pending ?? reader.read())
+      pending = undefined
+      if (next.done) controller.close()
+      else controller.enqueue(next.value)
+    },
+    cancel: (reason) => reader.cancel(reason),
+  })
+}
+
+/** The whole body if it ends soon enough, and otherwise a stream of it. */
+async function hold(body: ReadableStream<Uint8Array>, clock: Clock): Promise<Uint8Array[] | ReadableStream> {
+  const reader = body.getReader()
+  const chunks: Uint8Array[] = []
+  const late = Promise.withResolvers<undefined>()
+  const cancel = clock.after(HOLD_MS, () => late.resolve(undefined))
+  try {
+    // A body that comes in one piece is whole at any size.
+    for (let bytes = 0; bytes <= HOLD_BYTES || chunks.length === 1;) {
+      const pending = reader.read()
+      const next = await Promise.race([pending, late.promise])
+      if (next === undefined) return resume(chunks, pending, reader)
+      if (next.done) return chunks
+      chunks.push(next.value)
+      // Some servers let a stream give text. Empty chunks count too, so that the loop ends.
+      if (!ArrayBuffer.isView(next.value)) break
+      bytes += next.value.byteLength || 1024
+    }
+    return resume(chunks, undefined, reader)
+  } finally {
+    cancel()
+  }
+}
+
+/** The response with its caching headers, or a 304. Call it in the exchange's scope. */
+export async function respond(exchange: Exchange, clock: Clock, method: string, response: Response): Promise<Response> {
+  const { status, statusText } = response
+  // A switch of protocols, or a network error.
+  if (status < 200) return response
+  // Those of `Response.redirect` and of `fetch` cannot be changed.
+  const headers = new Headers(response.headers)
+  const body = response.body && !isEventStream(headers) ? await hold(response.body, clock) : response.body
+  const whole = Array.isArray(body) ? body : body === null ? [] : undefined
+
+  if (exchange.finish(method, status, headers, whole)) {
+    if (body instanceof ReadableStream) body.cancel().catch(ignore)
+    return new Response(null, { status: 304, headers })
+  }
+  const content = Array.isArray(body) ? (body.length === 1 ? body[0] : Buffer.concat(body)) : body
+  return new Response(content, { status, statusText, headers })
+}
+
+/**
+ * Wraps a Fetch handler. Its answers to GET and HEAD get an `ETag`, a `Cache-Control` and, if they are shared, the keys
+ * by which a change purges them.
+ *
+ * @example
+ * const handler = httpCache(cache, { shared: '1h' }, async () => Response.json(await products.get(42)))
+ */
+export function httpCache<Incoming extends Request, Rest extends unknown[]>(
+  cache: Cache,
+  options: HttpCacheOptions,
+  handler: (request: Incoming, ...rest: Rest) => Response | PromiseLike<Response>,
+): (request: Incoming, ...rest: Rest) => Promise<Response> {
+  if (typeof handler !== 'function') {
+    throw new InputError(`httpCache needs a handler, such as httpCache(cache, {}, (request) => new Response('hi')).`)
+  }
+  const policy = policyOf(cache, options, 'httpCache')
+  return async (request, ...rest) => {
+    if (!isRead(request.method) || Exchange.takeOver(request, policy)) return handler(request, ...rest)
+    const exchange = new Exchange(policy, request, request.headers)
+    return runInScope(exchange, async () =>
+      respond(exchange, policy.runtime.clock, request.method, await handler(request, ...rest)),
+    )
+  }
+}

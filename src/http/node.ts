@@ -1,0 +1,46 @@
+import type { IncomingMessage, ServerResponse } from 'node:http'
+import type { Http2ServerRequest, Http2ServerResponse } from 'node:http2'
+import type { Cache } from '../cache/cache.ts'
+import { runInScope } from '../cache/scope.ts'
+import { Exchange, isRead } from './exchange.ts'
+import { holdResponse } from './held-response.ts'
+import { type HttpCacheOptions, type Policy, policyOf } from './policy.ts'
+
+type Incoming = IncomingMessage | Http2ServerRequest
+type Outgoing = ServerResponse | Http2ServerResponse
+
+function handle(policy: Policy, req: Incoming, res: Outgoing, next: () => void): void {
+  if (!isRead(req.method) || res.headersSent || Exchange.takeOver(req, policy)) return next()
+  const get = (name: string): string | null => req.headers[name.toLowerCase()]?.toString() ?? null
+  const exchange = new Exchange(policy, req, { get })
+  holdResponse(res as ServerResponse, req.method!, exchange, policy.runtime.clock)
+  runInScope(exchange, next)
+}
+
+/**
+ * `httpCache` as middleware for Express, and for anything else that calls `(req, res, next)`.
+ *
+ * @example
+ * app.get('/products/:id', expressCache(cache, { shared: '1h' }), showProduct)
+ */
+export function expressCache(
+  cache: Cache,
+  options?: HttpCacheOptions,
+): (req: Incoming, res: Outgoing, next: () => void) => void {
+  const policy = policyOf(cache, options, 'expressCache')
+  return (req, res, next) => handle(policy, req, res, next)
+}
+
+/**
+ * `httpCache` as an `onRequest` hook for Fastify.
+ *
+ * @example
+ * app.get('/products/:id', { onRequest: fastifyCache(cache, { shared: '1h' }) }, showProduct)
+ */
+export function fastifyCache(
+  cache: Cache,
+  options?: HttpCacheOptions,
+): (request: { raw: Incoming }, reply: { raw: Outgoing }, done: () => void) => void {
+  const policy = policyOf(cache, options, 'fastifyCache')
+  return (request, reply, done) => handle(policy, request.raw, reply.raw, done)
+}

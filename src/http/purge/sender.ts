@@ -1,0 +1,112 @@
+import { abortable } from '../../base/async.ts'
+import { messageOf } from '../../base/errors.ts'
+import type { Runtime } from '../../cache/runtime.ts'
+import { type Edge, PurgeError } from './edge.ts'
+import type { Job, PurgeQueue } from './queue.ts'
+
+/** One request to a provider. */
+export interface PurgeEvent {
+  edge: string
+  /** How many keys it carried. */
+  keys: number
+  /** How many keys still wait for their first purge. */
+  waiting: number
+  /** Milliseconds. */
+  duration: number
+  /** Present if it failed. It will be retried. */
+  error?: PurgeError
+}
+
+declare module '../../cache/events.ts' {
+  interface CacheEvents {
+    purge: [event: PurgeEvent]
+  }
+}
+
+const REQUEST_TIMEOUT_MS = 10_000
+const FIRST_RETRY_MS = 100
+const LONGEST_BACKOFF_MS = 30_000
+/** A provider that asks for more is asked again after this long. */
+const LONGEST_RETRY_AFTER_MS = 300_000
+
+/** Sends a queue's due jobs to an edge, one request at a time, and retries until they are accepted. */
+export class Sender {
+  readonly #runtime: Runtime
+  readonly #edge: Edge
+  readonly #queue: PurgeQueue
+  #failures = 0
+  #quietUntil = -Infinity
+  #finishBy = Infinity
+  #request: AbortController | undefined
+  #wake: (() => void) | undefined
+
+  constructor(runtime: Runtime, edge: Edge, queue: PurgeQueue) {
+    this.#runtime = runtime
+    this.#edge = edge
+    this.#queue = queue
+  }
+
+  /** Resolves only after `finish`. */
+  async run(): Promise<void> {
+    const { clock } = this.#runtime
+    for (;;) {
+      const now = clock.now()
+      const next = Math.max(this.#quietUntil, this.#queue.nextDue)
+      const nothingToGain = this.#queue.unpurged === 0 || this.#failures > 0 || Math.max(now, next) >= this.#finishBy
+      if (this.#finishBy < Infinity && nothingToGain) return
+      if (next <= now) await this.#send(this.#queue.peek(now))
+      else {
+        const { promise, resolve } = Promise.withResolvers<void>()
+        this.#wake = resolve
+        await promise.finally(next === Infinity ? undefined : clock.after(next - now, resolve))
+      }
+    }
+  }
+
+  /** Tells that the queue has changed. */
+  readonly wake = (): void => this.#wake?.()
+
+  /** Makes `run` end within `ms`, after the first purges that can be sent in that time. */
+  finish(ms: number): void {
+    this.#finishBy = this.#runtime.clock.now() + ms
+    this.#runtime.clock.background(ms, () => this.#request?.abort(new Error('the purger was stopped')))
+    this.wake()
+  }
+
+  async #send(batch: Job[]): Promise<void> {
+    const { clock, events } = this.#runtime
+    const startedAt = clock.now()
+    const error = await this.#attempt(batch.map((job) => job.key))
+    const now = clock.now()
+    this.#quietUntil = startedAt + (this.#edge.spacing ?? 0)
+    if (error === undefined) {
+      this.#failures = 0
+      this.#queue.done(batch, now)
+    } else {
+      const backoff = Math.min(FIRST_RETRY_MS * 2 ** this.#failures++, LONGEST_BACKOFF_MS)
+      const asked = Math.min(error.retryAfter ?? 0, LONGEST_RETRY_AFTER_MS)
+      this.#quietUntil = Math.max(this.#quietUntil, now + backoff, now + asked)
+      events.report(error)
+    }
+    const event = { edge: this.#edge.name, keys: batch.length, waiting: this.#queue.unpurged }
+    events.emit('purge', { ...event, duration: now - startedAt, ...(error && { error }) })
+  }
+
+  async #attempt(keys: string[]): Promise<PurgeError | undefined> {
+    const request = (this.#request = new AbortController())
+    const cancel = this.#runtime.clock.after(REQUEST_TIMEOUT_MS, () => request.abort(new Error('no answer in 10 s')))
+    try {
+      await abortable(
+        Promise.try(() => this.#edge.purge(keys, request.signal)),
+        request.signal,
+      )
+      return undefined
+    } catch (error) {
+      if (error instanceof PurgeError) return error
+      return new PurgeError(`The purge of ${this.#edge.name} failed: ${messageOf(error)}`, { cause: error })
+    } finally {
+      cancel()
+      this.#request = undefined
+    }
+  }
+}
