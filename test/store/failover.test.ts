@@ -1,0 +1,53 @@
+import { setTimeout as sleep } from 'node:timers/promises'
+import { expect, test } from 'vitest'
+import { Names } from '../../src/store/redis/names.ts'
+import { ownerOf, startCluster, startSentinel, stopReplicating } from '../support/redis.ts'
+import { invalidateEverything, openCatalogue } from './catalogue.ts'
+
+/** Leaves `replica` with every entry, and without their invalidation. */
+async function loseInvalidations(shop, primary, replica) {
+  await shop.expectCurrent()
+  await stopReplicating(primary, replica)
+  await invalidateEverything(shop)
+  expect(await replica.client.keys(`${shop.prefix}:product:*`)).not.toEqual([])
+}
+
+async function expectToInvalidateAgain(shop) {
+  await shop.expectToHeal()
+  await invalidateEverything(shop)
+  await shop.expectCurrent()
+}
+
+test('Sentinel: nothing comes back when the primary dies and a lagging replica takes over', async () => {
+  await using set = await startSentinel({ replicas: 1 })
+  const shop = await openCatalogue(set.target)
+  await loseInvalidations(shop, set.primary, set.replicas[0])
+  await set.primary.kill()
+  await expectToInvalidateAgain(shop)
+  expect(await set.replicas[0].info('role')).toBe('master')
+})
+
+test('Sentinel: nothing comes back in a manual failover to a lagging replica', async () => {
+  await using set = await startSentinel({ replicas: 1, downAfter: 30_000 })
+  const shop = await openCatalogue(set.target)
+  await loseInvalidations(shop, set.primary, set.replicas[0])
+  // The old primary stays up, so the move shows only in the control record that the new one gets.
+  const head = () => set.replicas[0].client.get(new Names(shop.prefix).head)
+  const inherited = await head()
+  await set.sentinels[0].client.call('SENTINEL', 'FAILOVER', set.name)
+  for (; (await head()) === inherited; await sleep(20)) await shop.expectCurrent()
+  await expectToInvalidateAgain(shop)
+})
+
+test('Cluster: nothing comes back when lagging replicas take over, with or without the control record', async () => {
+  await using cluster = await startCluster({ replicas: 1, config: { 'cluster-replica-validity-factor': 0 } })
+  const shop = await openCatalogue(cluster.target)
+  const home = await ownerOf(cluster.servers, new Names(shop.prefix).head)
+  const isHome = ({ primary }) => primary === home
+  for (const { primary, replicas } of [cluster.shards.find((shard) => !isHome(shard)), cluster.shards.find(isHome)]) {
+    await loseInvalidations(shop, primary, replicas[0])
+    await primary.kill()
+    await expectToInvalidateAgain(shop)
+    expect(await replicas[0].info('role')).toBe('master')
+  }
+})
