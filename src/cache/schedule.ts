@@ -24,6 +24,7 @@ export type ScheduledTask = (context: { tick: Date; signal: AbortSignal }) => un
 export interface ScheduleHistory {
   name: string
   cron: string
+  timezone: string
   /** The latest first. */
   runs: ScheduleEvent[]
 }
@@ -36,7 +37,7 @@ interface StoredHistory extends ScheduleHistory {
 export async function scheduleHistory({ records }: Runtime): Promise<ScheduleHistory[]> {
   const names = (await records.read<string[]>('schedules')) ?? []
   const histories = await Promise.all(names.map((name) => records.read<StoredHistory>(`schedule:${name}`)))
-  return histories.filter((history) => history !== undefined).map(({ name, cron, runs }) => ({ name, cron, runs }))
+  return histories.filter((history) => history !== undefined).map(({ format: _format, ...history }) => history)
 }
 
 /** Runs a task once per tick for the whole fleet: the first instance to enter the tick in the history runs it. */
@@ -44,6 +45,7 @@ export class Schedule {
   readonly #runtime: Runtime
   readonly #name: string
   readonly #pattern: string
+  readonly #timezone: string
   readonly #cron: Cron
   readonly #task: ScheduledTask
   readonly #stopped = new AbortController()
@@ -57,8 +59,9 @@ export class Schedule {
     checkOptions(options, ['timezone'], 'schedule')
     this.#task = task
     this.#pattern = cron
+    this.#timezone = options?.timezone ?? 'UTC'
     try {
-      this.#cron = new Cron(cron, { timezone: options?.timezone ?? 'UTC' })
+      this.#cron = new Cron(cron, { timezone: this.#timezone })
       this.#cron.nextRun()
     } catch (cause) {
       const example = `such as '0 3 * * *', and a known timezone. ${show(cron)} is refused: ${messageOf(cause)}`
@@ -131,7 +134,7 @@ export class Schedule {
     const name = this.#name
     const history = await this.#runtime.records.update<StoredHistory>(`schedule:${name}`, HISTORY_MS, (now) => {
       const runs = change(now?.runs ?? [])
-      return runs && { format: 1, name, cron: this.#pattern, runs: runs.slice(0, KEPT_RUNS) }
+      return runs && { format: 1, name, cron: this.#pattern, timezone: this.#timezone, runs: runs.slice(0, KEPT_RUNS) }
     })
     return history?.runs ?? []
   }

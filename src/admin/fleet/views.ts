@@ -1,0 +1,125 @@
+import { ignore } from '../../base/async.ts'
+import type { Runtime } from '../../cache/runtime.ts'
+import type { CacheDetail, CacheSummary, Feed, Figures, Instance, Series, SeriesQuery } from '../api-types.ts'
+import type { Watcher } from '../watcher.ts'
+import { MINUTE_MS, Timeline, type Fleet, type Peer } from './fleet.ts'
+import { History } from './history.ts'
+import { STEP_MS, type Report } from './report.ts'
+import { describe } from './reporter.ts'
+import { figuresOf } from './tally.ts'
+
+const sum = (numbers: number[]): number => numbers.reduce((a, b) => a + b, 0)
+const byName = (a: { name: string | null }, b: { name: string | null }): number =>
+  (a.name ?? '\uffff').localeCompare(b.name ?? '\uffff', 'en', { numeric: true })
+
+/** What the fleet's reports add up to, in the shapes of the API. */
+export class Views {
+  readonly #runtime: Runtime
+  readonly #watcher: Watcher
+  readonly #fleet: Fleet
+
+  constructor(runtime: Runtime, watcher: Watcher) {
+    this.#runtime = runtime
+    this.#watcher = watcher
+    this.#fleet = watcher.fleet
+  }
+
+  async instances(): Promise<Instance[]> {
+    const silent = (await this.#members()).difference(this.#fleet.peers)
+    const slow = this.#watcher.alerts.all.filter((alert) => alert.kind === 'instance-slow' && alert.resolvedAt === null)
+    const monitored = [...this.#fleet.peers.values()].map((peer): Instance => {
+      const { id, name, startedAt, time, backlog, stall, memory } = peer.report
+      const state = peer.dead ? 'dead' : slow.some(({ subject }) => subject === name) ? 'slow' : 'up'
+      const l1Entries = sum(this.#cachesOf(peer).map((cache) => cache.l1Entries))
+      const self = id === this.#runtime.id
+      const recent = this.#recent(peer.timeline.fine)
+      return { id, name, state, self, startedAt, seenAt: time, backlog, stall, memory, l1Entries, recent }
+    })
+    const unknown = { name: null, startedAt: null, seenAt: null, backlog: 0, stall: 0, memory: 0, l1Entries: 0 }
+    const unmonitored = [...silent].map((id): Instance => ({
+      id,
+      ...unknown,
+      state: 'unmonitored',
+      self: false,
+      recent: this.#recent(undefined),
+    }))
+    return [...monitored.sort(byName), ...unmonitored]
+  }
+
+  caches(): CacheSummary[] {
+    return [...this.#definitions()].map(([name, found]) => this.#summary(name, found)).sort(byName)
+  }
+
+  cache(name: string): CacheDetail | undefined {
+    const found = this.#definitions().get(name)
+    if (found === undefined) return undefined
+    const byInstance = found.map(({ peer, cache: { schemaVersion, l1Entries, l1Bytes } }) => {
+      const recent = this.#recent(peer.caches.get(name))
+      return { id: peer.report.id, name: peer.report.name, schemaVersion, l1Entries, l1Bytes, recent }
+    })
+    return { ...this.#summary(name, found), byInstance: byInstance.sort(byName) }
+  }
+
+  feeds(): Feed[] {
+    const feeds = this.#fleet.living.flatMap(({ report: { id, time, feeds } }) =>
+      feeds.map((feed) => ({ ...feed, instance: id, seenAt: time })),
+    )
+    return feeds.sort(byName)
+  }
+
+  series({ cache, instance, range }: SeriesQuery): Series {
+    const fleet = this.#fleet
+    const peer = fleet.peers.get(instance ?? '')
+    const timeline = instance !== undefined ? peer?.timeline : cache !== undefined ? fleet.caches.get(cache) : fleet.all
+    const history =
+      cache !== undefined && instance !== undefined
+        ? (peer?.caches.get(cache) ?? new History(STEP_MS, MINUTE_MS))
+        : (timeline ?? new Timeline())[range === '1h' ? 'coarse' : 'fine']
+    return { step: history.step, points: history.points(fleet.since, fleet.now) }
+  }
+
+  #recent(history: History | undefined): Figures {
+    return figuresOf(...this.#fleet.recent(history))
+  }
+
+  /** This instance's are read directly, so that one is listed as soon as it is defined. */
+  #cachesOf({ report }: Peer): Report['caches'] {
+    return report.id === this.#runtime.id ? [...this.#runtime.spaces.values()].map(describe) : report.caches
+  }
+
+  #definitions(): Map<string, Definition[]> {
+    const all = this.#fleet.living.flatMap((peer) => this.#cachesOf(peer).map((cache) => ({ peer, cache })))
+    return Map.groupBy(all, ({ cache }) => cache.name)
+  }
+
+  #summary(name: string, found: Definition[]): CacheSummary {
+    const caches = found.map(({ cache }) => cache)
+    const space = this.#runtime.spaces.get(name)
+    const { schemaVersion, ttl, encrypted } = space ? describe(space) : caches[0]!
+    return {
+      name,
+      schemaVersion,
+      ttl,
+      encrypted,
+      loadable: space !== undefined && space.loads && !space.settings.local,
+      instances: found.map(({ peer }) => peer.report.id),
+      keys: this.#fleet.censuses.at(-1)?.census.caches.find((count) => count.name === name)?.keys ?? null,
+      l1Entries: sum(caches.map(({ l1Entries }) => l1Entries)),
+      l1Bytes: sum(caches.map(({ l1Bytes }) => l1Bytes)),
+      recent: this.#recent(this.#fleet.caches.get(name)?.fine),
+    }
+  }
+
+  /** The instances that hold an L1 lease. Without Redis there is no telling. */
+  async #members(): Promise<Set<string>> {
+    const { store, view } = this.#runtime
+    const request = { epoch: view.epoch, after: view.position, member: null, settle: false, roster: true }
+    const reply = await store.sync(request).catch(ignore)
+    return new Set(reply?.members.map(([member]) => member.split('.')[0]!))
+  }
+}
+
+interface Definition {
+  peer: Peer
+  cache: Report['caches'][number]
+}

@@ -1,0 +1,26 @@
+import * as v from 'valibot'
+
+/** A schema with its description in the OpenAPI document. */
+export function doc<Schema extends v.GenericSchema>(schema: Schema, text: string): Schema {
+  return v.pipe(schema, v.description(text)) as unknown as Schema
+}
+
+export const text = v.string()
+export const number = v.number()
+export const flag = v.boolean()
+export const maybeText = v.nullable(text)
+export const maybeNumber = v.nullable(number)
+
+export const Role = v.picklist(['viewer', 'operator'])
+export const User = v.object({ name: v.pipe(text, v.nonEmpty()), role: Role })
+
+export const ErrorBody = v.object({ error: v.object({ code: text, message: text, requestId: text }) })
+
+/** Text as a person types it, which goes through the cache's `parseKey`, or a number, an array or an object. */
+export type KeyInput = string | number | KeyInput[] | { [name: string]: KeyInput }
+
+/** Only the outside is checked here: `keyId` knows the rest, and explains it better. */
+export const KeyInput = doc(
+  v.union([text, number, v.array(v.unknown()), v.record(text, v.unknown())]),
+  'Text as a person types it, which goes through parseKey, or a number, an array or an object.',
+) as v.GenericSchema<KeyInput>

@@ -1,0 +1,159 @@
+import { isDeepStrictEqual } from 'node:util'
+import { abortable } from '../base/async.ts'
+import { sleep } from '../base/clock.ts'
+import { InputError } from '../base/errors.ts'
+import { spaceOf, type Definition } from '../cache/definition.ts'
+import type { Space } from '../cache/space.ts'
+import type { Meta } from '../cache/types.ts'
+import type { LiveEntry } from '../cache/walk.ts'
+import { decodeMutable } from '../values/codec.ts'
+import { parseDuration, type Duration } from '../values/duration.ts'
+import { checkFunction, checkInteger, checkOptions, show } from '../values/options.ts'
+import type { VerifyReport } from './api-types.ts'
+import { liveAmong, scanIds, shownKey } from './keys.ts'
+
+declare module '../cache/events.ts' {
+  interface CacheEvents {
+    verify: [report: VerifyReport]
+  }
+}
+
+export interface VerifyOptions {
+  /** How many entries to check. Default 100. Each run goes on where the last one stopped. */
+  sample?: number | undefined
+  /** Invalidates the entries that differ. */
+  repair?: boolean | undefined
+  /** How long an invalidation may take to follow its write, as through a change stream. Default `'1s'`. */
+  settle?: Duration | undefined
+  signal?: AbortSignal | undefined
+  onProgress?: ((report: VerifyReport) => void) | undefined
+  meta?: Meta | undefined
+}
+
+/** As stored: the page of the walk that is under way, and the last id that was taken from it. */
+interface Place {
+  format: 1
+  cursor: string
+  after: string
+}
+
+const START: Place = { format: 1, cursor: '', after: '' }
+const PLACE_KEPT_MS = 30 * 86_400_000
+const SUSPECTS_AT_ONCE = 1000
+
+/** Groups of fresh entries. The walk wraps around once, so that successive runs cover the whole cache. */
+async function* sampleOf(space: Space, size: number, group: number): AsyncGenerator<LiveEntry[]> {
+  const { records, clock } = space.runtime
+  const record = `verify:${space.name}`
+  const saved = await records.read<Place>(record)
+  let place = saved?.format === 1 ? saved : START
+  let laps = place.cursor === '' && place.after === '' ? 1 : 2
+  const seen = new Set<string>()
+  for (let left = size; left > 0 && laps > 0;) {
+    const page = await scanIds(space, '', place.cursor)
+    const ids = page.ids.filter((id) => id > place.after && !seen.has(id)).sort()
+    while (ids.length > 0 && left > 0) {
+      const some = ids.splice(0, Math.min(left, group))
+      const live = await Array.fromAsync(liveAmong(space, some))
+      const fresh = live.filter(({ section }) => space.contents.expiryOf(section, clock.now()) > clock.now())
+      for (const { id } of fresh) seen.add(id)
+      left -= fresh.length
+      place = { ...place, after: some.at(-1)! }
+      yield fresh
+    }
+    if (ids.length > 0) break
+    place = { ...START, cursor: page.cursor }
+    if (page.cursor === '') laps--
+  }
+  await records.update(record, PLACE_KEPT_MS, () => place)
+}
+
+/** An entry that differed from the source at the first look. */
+interface Suspect extends LiveEntry {
+  source: string
+}
+
+/** The source's value as it would be stored, or nothing if the load failed. */
+async function reload(space: Space, { key, id }: LiveEntry): Promise<string | undefined> {
+  try {
+    const { packed, loading } = await space.source.load({ key, id, patient: true })
+    return loading.tainted ? undefined : space.contents.encode(packed.item.take())
+  } catch {
+    return undefined
+  }
+}
+
+/** The order of properties, and of the members of a map or set, does not count. */
+const isSame = (a: string, b: string): boolean => a === b || isDeepStrictEqual(decodeMutable(a), decodeMutable(b))
+
+/**
+ * Reloads a sample of live entries and reports those that differ from the source: the invalidations that the
+ * application forgot. It stores nothing.
+ *
+ * @example
+ * cache.schedule('verify-users', '0 * * * *', () => verify(users, { repair: true }))
+ */
+export async function verify(
+  definition: Definition<any, any, any>,
+  options: VerifyOptions = {},
+): Promise<VerifyReport> {
+  checkOptions(options, ['sample', 'repair', 'settle', 'signal', 'onProgress', 'meta'], 'verify')
+  const { repair = false, signal = new AbortController().signal, onProgress, meta } = options
+  const size = checkInteger(options.sample ?? 100, 'sample of verify', 1)
+  const settle = parseDuration(options.settle ?? '1s', 'settle of verify')
+  checkFunction(onProgress, 'onProgress of verify', '(report) => console.log(report.checked)')
+  if (typeof repair !== 'boolean') throw new InputError(`repair of verify must be true or false, not ${show(repair)}.`)
+  const space = spaceOf(definition)
+  if (space === undefined) throw new InputError('verify takes what cache.define returned, as in verify(users).')
+  const { name, runtime, settings } = space
+  if (!space.loads) throw new InputError(`verify compares with the source, so '${name}' needs load or loadMany.`)
+
+  const report: VerifyReport = { cache: name, checked: 0, skipped: 0, failed: 0, mismatches: [] }
+  const group = settings.loadMany ? 100 : Math.min(Math.ceil(settings.concurrency / 4), 16)
+  const suspects: Suspect[] = []
+  const inGroup = async <Item>(items: Item[], task: (item: Item) => Promise<void>): Promise<void> => {
+    signal.throwIfAborted()
+    await abortable(Promise.all(items.map(task)), signal)
+    onProgress?.(report)
+  }
+
+  const firstLook = async (live: LiveEntry): Promise<void> => {
+    const source = await reload(space, live)
+    if (source === undefined) report.failed++
+    else if (isSame(source, space.contents.textOf(live.id, live.section))) report.checked++
+    else suspects.push({ ...live, source })
+  }
+
+  // A writer commits, the first look reads the new row, and only then does the writer invalidate. So a difference
+  // counts only if, a while later, the source still says the same and the entry is still the one that was compared.
+  const secondLook = async (suspect: Suspect): Promise<void> => {
+    const { id, key, section, source } = suspect
+    const again = await reload(space, suspect)
+    if (again === undefined) return void report.failed++
+    const [now] = await Array.fromAsync(liveAmong(space, [id]))
+    if (!isSame(source, again) || now?.section.version !== section.version) return void report.skipped++
+    if (repair)
+      await definition.invalidate(key, { meta: meta ?? { reason: 'verify found that it differs from the source' } })
+    report.checked++
+    report.mismatches.push({ id, key: shownKey(space, key), version: section.version, repaired: repair })
+  }
+
+  const judgeSuspects = async (): Promise<void> => {
+    if (suspects.length > 0) await abortable(sleep(runtime.clock, settle), signal)
+    while (suspects.length > 0) await inGroup(suspects.splice(0, group), secondLook)
+  }
+
+  for await (const entries of sampleOf(space, size, group)) {
+    await inGroup(entries, firstLook)
+    if (suspects.length >= SUSPECTS_AT_ONCE) await judgeSuspects()
+  }
+  await judgeSuspects()
+
+  runtime.events.emit('verify', report)
+  if (report.mismatches.length > 0) {
+    const found = `${report.mismatches.length} of ${report.checked} checked entries of ${name} differ from the source`
+    const message = `${found}${repair ? ' and were invalidated' : ''}. Some write does not invalidate them.`
+    runtime.events.alert({ kind: 'verify-mismatch', cache: name, message })
+  }
+  return report
+}

@@ -1,0 +1,2 @@
+export { instrument, type OpenTelemetryOptions } from './opentelemetry.ts'
+export { prometheusRegistry } from './prometheus.ts'

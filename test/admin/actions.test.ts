@@ -1,0 +1,284 @@
+import { describe, expect, test } from 'vitest'
+import { monitor } from '../../src/admin/index.ts'
+import { Gate } from '../support/gate.ts'
+import { defineUsers, range, VIEWER, virtualFleet } from './support.ts'
+
+const USERS = '/api/caches/user:profile'
+
+async function setUp(options = {}) {
+  const fleet = virtualFleet()
+  const a = fleet.adminInstance({ name: 'a' })
+  const b = fleet.instance()
+  const table = defineUsers(a.cache, new Map(range(300, 1).map((id) => [id, { name: `user ${id}` }])), options)
+  const other = defineUsers(b.cache, table.rows, options).users
+  monitor(b.cache, { name: 'b' })
+  await fleet.clock.advance(100)
+  const read = (id) => fleet.run(other.get(id))
+  async function ended({ id }, from = a) {
+    for (;;) {
+      const job = await from.get(`/api/jobs/${id}`)
+      if (job.state !== 'running') return job
+      await fleet.clock.advance(500)
+    }
+  }
+  return { ...fleet, ...a, ...table, a, b, other, read, ended }
+}
+
+test('refresh answers once the other instance has the new version and the audit has the entry', async () => {
+  const { post, adminInstance, rows, other, run } = await setUp()
+  const before = await run(other.getEntry(1))
+  rows.set(1, { name: 'renamed' })
+  const headers = { 'x-request-id': 'ticket-7' }
+  const answer = await post(`${USERS}/refresh`, { key: '1', reason: 'typo' }, { headers })
+
+  const after = await run(other.getEntry(1))
+  const versions = { version: after.version, previousVersion: before.version }
+  expect(after.value).toEqual({ name: 'renamed' })
+  expect(answer).toMatchObject({ status: 200, data: { requestId: 'ticket-7', ...versions } })
+  expect(answer.headers.get('x-request-id')).toBe('ticket-7')
+  expect((await adminInstance().get('/api/audit')).entries).toMatchObject([
+    { action: 'refresh', via: 'admin', outcome: 'ok', actor: 'operator', reason: 'typo', ids: ['1'], ...versions },
+  ])
+})
+
+test("a key's page shows current beside previous and who holds it, and rollback brings the previous back", async () => {
+  const { post, get, rows, read } = await setUp()
+  await read(1)
+  rows.set(1, { name: 'wrong' })
+  const { data } = await post(`${USERS}/refresh`, { key: 1 })
+  await read(1)
+
+  const page = await get(`${USERS}/inspect?key=1`)
+  expect(page).toMatchObject({
+    id: '1',
+    hidden: null,
+    entry: { version: data.version, tags: ['people'], stale: false },
+  })
+  expect([page.current, page.previous].map(({ text }) => JSON.parse(text).name)).toEqual(['wrong', 'user 1'])
+  expect(page.holders.find(({ name }) => name === 'b')).toMatchObject({ state: 'holds', version: data.version })
+  expect(await get(`${USERS}/inspect?key=1`, { token: VIEWER })).toMatchObject({
+    hidden: 'role',
+    current: { text: null },
+    previous: { text: null },
+  })
+
+  expect((await post(`${USERS}/rollback`, { key: '1' })).status).toBe(200)
+  expect(await read(1)).toEqual({ name: 'user 1' })
+  expect((await post(`${USERS}/rollback`, { key: '2' })).data.error.code).toBe('no-previous-value')
+})
+
+test('holders leave out an entry that a tag has voided, and name an instance that does not answer', async () => {
+  const { post, get, read, b } = await setUp()
+  const states = async () => (await get(`${USERS}/inspect?key=1`)).holders.map(({ state }) => state)
+  await read(1)
+  expect(await states()).toEqual(['empty', 'holds'])
+  await post('/api/tags/invalidate', { tags: ['people'] })
+  expect(await states()).toEqual(['empty', 'empty'])
+  b.cut()
+  expect(await states()).toEqual(['empty', 'no-answer'])
+})
+
+test.each([
+  [`${USERS}/invalidate`, { key: '1' }],
+  [`${USERS}/invalidate`, { keys: [1, '2'], purge: true }],
+  [`${USERS}/expire`, { key: '1' }],
+  [`${USERS}/clear`, {}],
+  ['/api/caches/user%3Aprofile/clear', { purge: true }],
+  ['/api/tags/invalidate', { tags: ['people'] }],
+  ['/api/clear', {}],
+])('%s %j reaches the other instance, with one audit entry', async (path, body) => {
+  const { post, get, rows, read } = await setUp()
+  await read(1)
+  rows.set(1, { name: 'renamed' })
+  expect((await post(path, body)).status).toBe(200)
+  expect(await read(1)).toEqual({ name: 'renamed' })
+  expect((await get('/api/audit')).entries).toMatchObject([{ via: 'admin', outcome: 'ok' }])
+})
+
+describe('a typed key reaches the loader', () => {
+  test('through parseKey', async () => {
+    const { post, loaded } = await setUp({ parseKey: (text) => Number(text.replace('#', '')) })
+    await post(`${USERS}/refresh`, { key: '#7' })
+    expect(loaded).toEqual([7])
+    expect((await post(`${USERS}/refresh`, { key: 'seven' })).status).toBe(400)
+  })
+
+  test('without parseKey, in the type of the stored keys', async () => {
+    const { post, loaded, read } = await setUp()
+    await read(1)
+    await post(`${USERS}/refresh`, { key: '1' })
+    await post(`${USERS}/refresh`, { key: '2' })
+    expect(loaded).toEqual([1, 2])
+  })
+
+  test('never in a type that is a guess', async () => {
+    const { post, loaded } = await setUp()
+    expect((await post(`${USERS}/refresh`, { key: '1' })).data.error.message).toContain('parseKey: Number')
+    expect(loaded).toEqual([])
+  })
+
+  test('as it was stored, when JSON cannot carry it', async () => {
+    const { post, get, loaded, read } = await setUp()
+    const key = { id: 2n ** 53n + 1n, page: 2 }
+    await read(key)
+    const [listed] = (await get(`${USERS}/keys`)).keys
+    await post(`${USERS}/refresh`, { key: listed.key })
+    expect(loaded).toEqual([key])
+  })
+})
+
+test.each([
+  [`${USERS}/refresh`, '{"key":', 400, /as JSON/],
+  [`${USERS}/refresh`, '', 400, /'key' is missing/],
+  [`${USERS}/refresh`, 'null', 400, /must be an object/],
+  [`${USERS}/refresh`, { kye: '1' }, 400, /Did you mean 'key'/],
+  [`${USERS}/refresh`, { key: [null] }, 400, /The key holds null/],
+  [`${USERS}/invalidate`, '{"key":9007199254740993}', 400, /Send it as text/],
+  [`${USERS}/invalidate`, { keys: range(10_001) }, 400, /10000/],
+  [`${USERS}/invalidate`, {}, 400, /either key or keys/],
+  [`${USERS}/clear`, { key: '1' }, 400, /Unknown option 'key'/],
+  ['/api/tags/refresh', { tag: '' }, 400, /is empty/],
+  ['/api/caches/user:profil/clear', {}, 404, /Did you mean 'user:profile'/],
+  ['/api/caches/user:profil/invalidate', { key: '1' }, 404, /No cache/],
+  ['/api/nothing', {}, 404, /no such route/],
+])('bad input to %s is refused with its cause (%#)', async (path, body, status, message) => {
+  const { post, read, other } = await setUp()
+  await read(1)
+  expect(await post(path, body)).toMatchObject({ status, data: { error: { message: expect.stringMatching(message) } } })
+  expect(other.peek(1)).toBeDefined()
+})
+
+test('an instance without the definition invalidates, and says why it cannot refresh', async () => {
+  const { adminInstance, clock, read, other } = await setUp({ parseKey: Number })
+  const { post } = adminInstance()
+  await clock.advance(2500)
+  await read(1)
+  expect((await post(`${USERS}/refresh`, { key: '1' })).data.error.code).toBe('not-defined-here')
+  expect((await post(`${USERS}/invalidate`, { key: '01' })).data.error.code).toBe('not-defined-here')
+  expect((await post(`${USERS}/invalidate`, { key: '1' })).status).toBe(200)
+  expect(other.peek(1)).toBeUndefined()
+})
+
+test('a failed refresh answers 502, changes nothing and is audited', async () => {
+  const { post, get, rows, read } = await setUp()
+  await read(1)
+  rows.get = () => Promise.reject(new Error('the database is away'))
+  expect(await post(`${USERS}/refresh`, { key: '1' })).toMatchObject({ status: 502 })
+  expect(await read(1)).toEqual({ name: 'user 1' })
+  expect((await get('/api/audit')).entries).toMatchObject([{ outcome: 'failed', error: 'the database is away' }])
+})
+
+test('without Redis an action answers 503, the status still answers, and the audit catches up', async () => {
+  const { post, get, cut, mend, clock } = await setUp()
+  cut()
+  expect((await post(`${USERS}/invalidate`, { key: '1' })).status).toBe(503)
+  expect((await get('/api/status')).store.up).toBe(false)
+  mend()
+  await clock.advance(2000)
+  expect((await get('/api/audit?via=admin')).entries).toMatchObject([{ action: 'invalidate', outcome: 'failed' }])
+})
+
+test('nothing shows a key or a value of an encrypted cache', async () => {
+  const { post, get, rows, read, ended, clock, alerts } = await setUp({ encrypt: true })
+  const key = 'classified-key'
+  rows.set(key, { name: 'classified-value' })
+  await read(key)
+  rows.set(key, { name: 'classified-other' })
+  const shown = [await ended((await post(`${USERS}/verify`)).data), await post(`${USERS}/refresh`, { key })]
+  shown.push(await get(`${USERS}/keys`), await get(`${USERS}/inspect?key=${key}`))
+  rows.get = () => Promise.reject(new Error(`no row for ${key}`))
+  shown.push(
+    await post(`${USERS}/refresh`, { key }),
+    await ended((await post('/api/tags/refresh', { tag: 'people' })).data),
+  )
+  await clock.advance(5000)
+  shown.push(await get('/api/audit'), await get('/api/alerts'), await get('/metrics'), alerts)
+
+  expect(shown).toMatchObject({ 0: { report: { mismatched: 1 } }, 3: { hidden: 'encrypted' }, 5: { state: 'failed' } })
+  expect(JSON.stringify(shown)).not.toContain('classified')
+})
+
+test('keys come in pages, by how they begin, without void ones or those of a longer name', async () => {
+  const { get, send, post, cache, users, run } = await setUp()
+  await run(users.warm(range(2500, 1)))
+  await run(cache.define({ name: 'user:profile:photo', ttl: '1h', load: () => 1 }).get(1))
+  async function ids(match) {
+    const found = []
+    for (let cursor = ''; cursor !== null;) {
+      const page = await get(`${USERS}/keys?match=${match}&cursor=${cursor}`)
+      found.push(...page.keys.map(({ id }) => id))
+      cursor = page.cursor
+    }
+    return found
+  }
+  expect(await ids('')).toHaveLength(2500)
+  expect(await ids('249')).toHaveLength(11)
+  await post(`${USERS}/clear`)
+  expect(await ids('')).toEqual([])
+  expect((await send('GET', `${USERS}/inspect`)).status).toBe(400)
+})
+
+describe('a bulk action', () => {
+  test.each([
+    [`${USERS}/refresh-all`, {}],
+    ['/api/tags/refresh', { tag: 'people' }],
+  ])('%s reloads every entry, and is audited at its start and its end', async (path, body) => {
+    const { post, get, users, rows, read, run, ended } = await setUp()
+    await run(users.warm(range(300, 1)))
+    rows.set(300, { name: 'renamed' })
+    const { status, data } = await post(path, body)
+    expect([status, data.state]).toEqual([202, 'running'])
+    expect(await ended(data)).toMatchObject({ state: 'done', progress: { done: 300, failed: 0 } })
+    expect(await read(300)).toEqual({ name: 'renamed' })
+    const { entries } = await get(`/api/audit?action=${data.action}`)
+    expect(entries).toMatchObject([{ outcome: 'ok', count: 300 }, { outcome: 'started' }])
+  })
+
+  test('warm lists the keys that failed', async () => {
+    const { post, rows, ended } = await setUp({ parseKey: Number })
+    rows.get = (id) => (id === 2 ? Promise.reject(new Error('locked')) : { id })
+    expect(await ended((await post(`${USERS}/warm`, { keys: ['1', '2', '3'] })).data)).toMatchObject({
+      state: 'failed',
+      progress: { done: 2, failed: 1, total: 3 },
+      failures: [{ key: '2', error: 'locked' }],
+    })
+  })
+
+  async function paused() {
+    const context = await setUp({ loadTimeout: '10m' })
+    await context.run(context.users.warm(range(300, 1)))
+    const gate = new Gate()
+    let loads = 0
+    context.rows.get = (id) => (++loads <= 50 ? { id } : gate.pass({ id }))
+    const { data: job } = await context.post(`${USERS}/refresh-all`)
+    await context.clock.advance(1000)
+    return { ...context, gate, job, elsewhere: context.adminInstance() }
+  }
+
+  test('shows its progress on another instance, which can cancel it', async () => {
+    const { job, elsewhere, gate, clock, ended, alerts } = await paused()
+    expect((await elsewhere.get('/api/jobs')).jobs).toMatchObject([{ state: 'running', progress: { done: 50 } }])
+    await elsewhere.post(`/api/jobs/${job.id}/cancel`)
+    await clock.advance(1000)
+    gate.open()
+    const last = await ended(job, elsewhere)
+    expect(last.state).toBe('cancelled')
+    expect(last.progress.done).toBeLessThan(100)
+    await clock.advance(5000)
+    expect([...alerts, ...elsewhere.alerts]).toEqual([])
+  })
+
+  test('is lost when its instance falls silent', async () => {
+    const { job, elsewhere, gate, cut, ended } = await paused()
+    cut()
+    expect((await ended(job, elsewhere)).state).toBe('lost')
+    gate.open()
+  })
+
+  test('is refused while four others run', async () => {
+    const { post, gate } = await paused()
+    for (const _ of range(3)) expect((await post(`${USERS}/refresh-all`)).status).toBe(202)
+    expect((await post(`${USERS}/refresh-all`)).status).toBe(429)
+    gate.open()
+  })
+})
