@@ -34,20 +34,16 @@ export function abortable<Result>(promise: Promise<Result>, signal: AbortSignal)
   })
 }
 
-/** Runs the tasks of each key one after another, in the order given. */
+/** Runs tasks that share a key one after another, in the order given. */
 export class Turns {
   readonly #last = new Map<string, Promise<unknown>>()
 
-  /** Settles once the tasks given so far for `key` have. */
-  pending(key: string): Promise<unknown> | undefined {
-    return this.#last.size === 0 ? undefined : this.#last.get(key)?.catch(ignore)
-  }
-
-  take<Result>(key: string, task: () => Promise<Result>): Promise<Result> {
-    const result = this.#last.get(key)?.then(task, task) ?? task()
-    this.#last.set(key, result)
+  take<Result>(keys: readonly string[], task: () => Promise<Result>): Promise<Result> {
+    const earlier = keys.map((key) => this.#last.get(key)).filter((turn) => turn !== undefined)
+    const result = earlier.length === 0 ? task() : Promise.allSettled(earlier).then(task)
+    for (const key of keys) this.#last.set(key, result)
     const release = (): void => {
-      if (this.#last.get(key) === result) this.#last.delete(key)
+      for (const key of keys) if (this.#last.get(key) === result) this.#last.delete(key)
     }
     result.then(release, release)
     return result

@@ -10,8 +10,16 @@ import { entryOf, listOfKeys, valueOf } from './reader.ts'
 import { expire, refresh, rollback, set } from './replace.ts'
 import { currentScope } from './scope.ts'
 import type { Space, Stats } from './space.ts'
-import type { BulkOptions, BulkReport, ChangeOptions, Entry, GetOptions, Inspection } from './types.ts'
-import type { InvalidateOptions, SetOptions } from './types.ts'
+import type {
+  BulkOptions,
+  BulkReport,
+  ChangeOptions,
+  Entry,
+  GetOptions,
+  Inspection,
+  InvalidateOptions,
+  SetOptions,
+} from './types.ts'
 import { write } from './write.ts'
 
 const spaces = new WeakMap<object, Space>()

@@ -85,7 +85,7 @@ export class Invalidator {
 
   /** Delivers, or leaves it to the backlog and rejects. Resolves to the position of the last record. */
   invalidate(target: Target, extras: Extras, confirm: boolean, change?: Change): Promise<number> {
-    const delivery = this.deliver(target, extras, confirm, change).then(
+    const delivery = this.#inTurn(target, () => this.deliver(target, extras, confirm, change)).then(
       ({ position, failure }) => {
         if (failure === undefined) return position
         const message = `It is invalidated, but again or minRowVersion could not be recorded: ${messageOf(failure)}`
@@ -121,10 +121,11 @@ export class Invalidator {
       const some = keys.length > WINDOW ? keys.slice(start, start + WINDOW) : keys
       const ids = some.map((key) => naming.idOf(key))
       if (change !== undefined) change.ids ??= ids
-      const waits = this.#runtime.spaces.get(cache)?.switcher.pending(ids) ?? []
       const { floor } = extras
-      if (floor !== undefined) waits.push(...ids.map((id) => raiseFloor(this.#runtime.records, cache, id, floor)))
-      if (waits.length > 0) await Promise.all(waits).catch((error: unknown) => (delivery.failure = error))
+      if (floor !== undefined) {
+        const raising = ids.map((id) => raiseFloor(this.#runtime.records, cache, id, floor))
+        await Promise.all(raising).catch((error: unknown) => (delivery.failure = error))
+      }
       const groups = some.map((key, index) => noticesFor(this.#runtime, naming, key, ids[index]!, true))
       // Acknowledgements are cumulative, so the last window's cover all.
       const sent = await this.#send(groups, extras, confirm && start + WINDOW >= keys.length)
@@ -148,6 +149,15 @@ export class Invalidator {
       }
     }
     return appended.at(-1)?.position ?? 0
+  }
+
+  /** Without a loader a value cannot be got back, so an invalidation keeps its place among the calls of `set`. */
+  #inTurn(target: Target, task: () => Promise<Delivery>): Promise<Delivery> {
+    if (!('keys' in target)) return task()
+    const space = this.#runtime.spaces.get(target.cache)
+    if (space === undefined || space.loads) return task()
+    const ids = target.keys.map((key) => space.idOf(key))
+    return space.switcher.turns.take(ids, task)
   }
 
   async #send(groups: Notice[][], { again }: Extras, confirm: boolean): Promise<Delivery> {

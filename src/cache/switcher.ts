@@ -23,17 +23,12 @@ export interface Outcome {
 
 /** Changes that replace a key's value in place. Each ends by telling the fleet, as an invalidation does. */
 export class Switcher {
-  readonly #space: Space
   /** So that this instance's changes of one key take effect in the order of the calls. */
-  readonly #turns = new Turns()
+  readonly turns = new Turns()
+  readonly #space: Space
 
   constructor(space: Space) {
     this.#space = space
-  }
-
-  /** The changes of these keys that are on their way to L2. */
-  pending(ids: readonly string[]): Promise<unknown>[] {
-    return ids.map((id) => this.#turns.pending(id)).filter((turn) => turn !== undefined)
   }
 
   /**
@@ -187,7 +182,7 @@ export class Switcher {
   }
 
   #turn<Result>(id: string, task: () => Promise<Result>): Promise<Result> {
-    return this.#turns.take(id, () => this.#space.agree()?.then(task) ?? task())
+    return this.turns.take([id], () => this.#space.agree()?.then(task) ?? task())
   }
 
   /** A swap whose outcome is unknown is retried only as an invalidation. */

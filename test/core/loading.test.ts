@@ -1,0 +1,150 @@
+import { AsyncLocalStorage } from 'node:async_hooks'
+import { expect, test } from 'vitest'
+import { CycleError, LoadTimeoutError, OverloadedError } from '../../src/index.ts'
+import { createWorld, range, watch } from './world.ts'
+
+test('a cold key is loaded once for the fleet, however long the load takes', async () => {
+  const { clock, db, rows } = createWorld()
+  const fleet = [rows(), rows(), rows({ l1: false })]
+  db.rows.set(1, 'value')
+  const gate = db.hold()
+  const reads = Promise.all(fleet.flatMap((cache) => range(100).map(() => cache.get(1))))
+  await clock.advance(20_000)
+  gate.open()
+  expect(new Set(await clock.run(reads))).toEqual(new Set(['value']))
+  expect(db.loads).toEqual([1])
+})
+
+test('another instance takes over within 3 s from a loader that was cut off, and the first fill wins', async () => {
+  const { clock, db, rows } = createWorld()
+  const [a, b] = [rows(), rows()]
+  db.rows.set(1, 'first')
+  const gate = db.hold()
+  const slow = a.get(1)
+  await gate.reached()
+  a.link.cut()
+  db.release()
+  db.rows.set(1, 'second')
+  expect(await clock.run(b.get(1), 3000)).toBe('second')
+  a.link.mend()
+  gate.open()
+  expect(await clock.run(slow)).toBe('first')
+  expect([await a.get(1), await rows().get(1)]).toEqual(['second', 'second'])
+})
+
+test('a loader that never settles times every waiter out, frees the key, and its late result is dropped', async () => {
+  const { clock, db, rows } = createWorld()
+  let signal
+  const a = rows({ loadTimeout: '5s', load: (key, context) => (({ signal } = context), db.load(key)) })
+  db.rows.set(1, 'late')
+  const gate = db.hold()
+  const reads = [watch(a.get(1)), watch(a.get(1))]
+  await clock.advance(4999)
+  expect(reads[0].settled).toBe(false)
+  await clock.advance(1)
+  for (const read of reads) expect(read.error).toBeInstanceOf(LoadTimeoutError)
+  expect(signal.reason).toBe(reads[0].error)
+  gate.open()
+  await clock.settle()
+  db.rows.set(1, 'new')
+  expect(await rows().get(1)).toBe('new')
+})
+
+test("a loader's error reaches its callers as it is, nothing is stored, and a waiting instance goes on", async () => {
+  const { clock, db, rows, stored } = createWorld()
+  const gate = db.hold()
+  const failing = watch(rows().get(1))
+  await gate.reached()
+  const waiting = rows({ load: (key, { skipCache }) => (skipCache(), 'from b') }).get(1)
+  await clock.settle()
+  const error = new Error('no')
+  gate.fail(error)
+  expect(await clock.run(waiting, 50)).toBe('from b')
+  expect(failing.error).toBe(error)
+  expect(await stored('row:1')).toBeNull()
+})
+
+test("one caller's abort harms no other", async () => {
+  const { db, rows } = createWorld()
+  const a = rows()
+  db.rows.set(1, 'value')
+  const gate = db.hold()
+  const controller = new AbortController()
+  const [first, second] = [a.get(1, { signal: controller.signal }), a.get(1)]
+  await gate.reached()
+  controller.abort(new Error('gone'))
+  await expect(first).rejects.toThrow('gone')
+  gate.open()
+  expect(await second).toBe('value')
+  await expect(a.get(1, { signal: controller.signal })).rejects.toThrow('gone')
+})
+
+test('loads keep to the limit, the overflow is shed, and getMany paces itself instead', async () => {
+  const { clock, db, rows } = createWorld()
+  const a = rows({ limit: { concurrency: 3, queue: 5 } })
+  const gate = db.hold()
+  const reads = range(10).map((key) => watch(a.get(key)))
+  await clock.settle()
+  expect(reads.filter((read) => read.error instanceof OverloadedError)).toHaveLength(2)
+  const many = a.getMany(range(2500))
+  gate.open()
+  expect(await many).toHaveLength(2500)
+  expect([db.mostRunning, db.loads.length]).toEqual([3, 2500])
+})
+
+test('twenty caches share the cap of their instance', async () => {
+  const { clock, db, instance } = createWorld()
+  const cache = instance({ limit: { concurrency: 10 } })
+  const gate = db.hold()
+  const reads = range(20).map((n) => cache.define({ name: `c${n}`, ttl: '1m', load: db.load }).getMany(range(20)))
+  await clock.settle()
+  gate.open()
+  await Promise.all(reads)
+  expect([db.mostRunning, db.loads.length]).toEqual([10, 400])
+})
+
+test('nested loads run in the slot of the load that waits for them', async () => {
+  const cache = createWorld().instance({ limit: { concurrency: 1 } })
+  const inner = cache.define({ name: 'inner', ttl: '1m', load: (key) => key })
+  const outer = cache.define({ name: 'outer', ttl: '1m', load: (key) => inner.getMany([key, key + 1]) })
+  const reads = await Promise.all([outer.get(1), outer.get(2), inner.get(3), inner.get(2)])
+  expect(reads).toEqual([[1, 2], [2, 3], 3, 2])
+})
+
+test('a cycle is a prompt error that names it', async () => {
+  const cache = createWorld().instance()
+  const self = cache.define({ name: 'self', ttl: '1m', load: (key) => self.get(key) })
+  const x = cache.define({ name: 'x', ttl: '1m', load: (key) => y.get(key) })
+  const y = cache.define({ name: 'y', ttl: '1m', load: (key) => x.get(key) })
+  await expect(self.get(1)).rejects.toThrow('test:self:1 → test:self:1')
+  await expect(x.get(1)).rejects.toThrow('test:x:1 → test:y:1 → test:x:1')
+  const both = await Promise.allSettled([x.get(2), y.get(2)])
+  for (const { reason } of both) expect(reason).toBeInstanceOf(CycleError)
+})
+
+test("a loader sees its own caller's AsyncLocalStorage, queued or not, and nothing keeps that alive", async () => {
+  const storage = new AsyncLocalStorage()
+  const a = createWorld().rows({ limit: { concurrency: 1 }, load: async () => storage.getStore().user })
+  const stores = []
+  const ask = (user) => {
+    const store = { user }
+    stores.push(new WeakRef(store))
+    return storage.run(store, () => a.get(user))
+  }
+  expect(await Promise.all(['ada', 'bob', 'cy'].map(ask))).toEqual(['ada', 'bob', 'cy'])
+  await expect.poll(() => (globalThis.gc(), stores.filter((store) => store.deref()).length)).toBe(0)
+})
+
+test('while the store is down, reads come from the source under the limit, and are not kept', async () => {
+  const { clock, db, errors, rows } = createWorld()
+  const a = rows({ limit: { concurrency: 2 } })
+  await clock.settle()
+  a.link.cut()
+  await clock.advance(1000)
+  await a.getMany(range(20))
+  expect(await a.getEntry(1)).toMatchObject({ source: 'load', version: undefined })
+  expect([db.mostRunning, errors.length]).toEqual([2, 1])
+  a.link.mend()
+  await a.get(1)
+  expect((await a.getEntry(1)).source).toBe('l1')
+})
