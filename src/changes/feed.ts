@@ -65,6 +65,8 @@ export class FeedRunner {
   /** Wall-clock time of the oldest change that waits. */
   waitingSince: number | undefined
   state: FeedEvent['state'] = 'starting'
+  /** In a row. */
+  failures = 0
   readonly #source: FeedEvent['source']
   readonly #closing = new AbortController()
   readonly #started = Promise.withResolvers<void>()
@@ -95,7 +97,7 @@ export class FeedRunner {
       )
     })
     const close = (): Promise<void> => this.#close()
-    this.runtime.onClose(close)
+    this.#closing.signal.addEventListener('abort', this.runtime.onClose(close))
     this.#beat()
     this.#running = life(this.#closing.signal).catch((error: unknown) => {
       this.#started.reject(error instanceof InputError ? error : this.#wrap(error))
@@ -116,6 +118,7 @@ export class FeedRunner {
     if (state === 'standby') this.position = this.slotBytes = undefined
     this.state = state
     this.#error = undefined
+    this.failures = 0
     this.#hasStarted = true
     this.#emit()
     this.#started.resolve()
@@ -146,6 +149,7 @@ export class FeedRunner {
   fail(error: unknown): void {
     if (this.state === 'closed') return
     this.state = 'retrying'
+    this.failures++
     this.#error = this.#wrap(error)
     this.#emit(this.#error)
     this.runtime.events.report(this.#error)
@@ -200,6 +204,6 @@ export class FeedRunner {
 export function checkUrl(url: unknown, schemes: readonly string[], example: string): string {
   // The host may be left out, for a socket that is named in the query.
   const scheme = typeof url === 'string' && URL.parse(url.replace('@/', '@localhost/'))?.protocol.slice(0, -1)
-  if (scheme && schemes.includes(scheme)) return (url as string).trim()
+  if (scheme && schemes.includes(scheme)) return url.trim()
   throw new InputError(`url must be like '${example}', with special characters in the password percent-encoded.`)
 }

@@ -1,7 +1,7 @@
 import { hash } from 'node:crypto'
 import { ignore } from '../base/async.ts'
 import type { Cache } from '../cache/cache.ts'
-import { lead } from '../cache/leader.ts'
+import { lead, type Leadership } from '../cache/leader.ts'
 import type { Duration } from '../values/duration.ts'
 import { checkOptions } from '../values/options.ts'
 import { BEAT_MS, FeedError, FeedRunner, type Feed, type FeedOptions } from './feed.ts'
@@ -35,6 +35,7 @@ export interface Log<Position, Ticket> extends Omit<Stream<Position, Ticket>, 'c
 const OPTIONS = ['url', 'tables', 'name', 'again', 'connection', 'startTimeout']
 const POSITION_TTL_MS = 30 * 86_400_000
 const STANDBY_POLL_MS = 200
+const FAILURES_BEFORE_HANDOVER = 5
 /** Servers are asked for a sign of life every second. */
 const LONGEST_SILENCE_MS = 15_000
 
@@ -67,31 +68,43 @@ export class Follower<Position> {
     return feed.start(async (closing) => {
       const place = hash('sha256', await check(closing)).slice(0, 10)
       this.#record = `feed:${feed.name}:${place}:${this.mapping.fingerprint}`
-      if (closing.aborted) return
-      const leader = lead(feed.runtime, this.#record, (signal) =>
-        feed.retry(signal, async () => session((await this.#read())?.position, signal)),
-      )
-      await this.#watch(leader, closing)
-      await leader.stop()
+      while (!closing.aborted) {
+        const leader = lead(feed.runtime, this.#record, (signal) =>
+          feed.retry(signal, async () => session((await this.#read())?.position, signal)),
+        )
+        await this.#watch(leader, closing)
+        await leader.stop()
+        feed.failures = 0
+        await feed.pause(BEAT_MS, closing)
+      }
     }, this.#options.startTimeout)
   }
 
-  /** An instance is on standby only while it sees another save its position. */
-  async #watch(leader: { readonly leading: boolean }, closing: AbortSignal): Promise<void> {
+  /**
+   * An instance is on standby only while it sees another save its position. Returns when this one leads and keeps
+   * failing, since another may still reach the database.
+   */
+  async #watch(leader: Leadership, closing: AbortSignal): Promise<void> {
     const { feed } = this
-    let last: { beat: number | undefined; at: number } | undefined
+    let lastBeat: number | undefined
+    let heardAt = feed.clock.now()
     for (; !closing.aborted; await feed.pause(feed.state === 'standby' ? BEAT_MS : STANDBY_POLL_MS, closing)) {
       const beat = leader.leading ? undefined : await this.#read().then((saved) => saved?.beat ?? 0, ignore)
       const now = feed.clock.now()
-      if (leader.leading) last = undefined
-      else if (last === undefined) last = { beat: beat ?? undefined, at: now }
-      else if (beat && last.beat !== undefined && beat !== last.beat) {
-        last = { beat, at: now }
+      if (leader.leading) {
+        if (feed.failures >= FAILURES_BEFORE_HANDOVER) return
+        lastBeat = undefined
+        heardAt = now
+        continue
+      }
+      if (beat && lastBeat !== undefined && beat !== lastBeat) {
+        heardAt = now
         feed.enter('standby')
-      } else if (now - last.at > LONGEST_SILENCE_MS) {
-        last.at = now
-        feed.fail(new FeedError('No instance is following. The one that should be tells why.'))
-      } else last.beat ??= beat ?? undefined
+      } else if (feed.state === 'following' || now - heardAt > LONGEST_SILENCE_MS) {
+        heardAt = now
+        feed.fail(new FeedError('No instance is seen to follow. Check Redis, and the errors of the other instances.'))
+      }
+      lastBeat = beat ?? lastBeat
     }
   }
 
@@ -126,7 +139,7 @@ export class Follower<Position> {
   }
 
   async #read(): Promise<Saved<Position> | undefined> {
-    const saved = (await this.feed.runtime.records.read(this.#record)) as Saved<Position> | undefined
+    const saved = await this.feed.runtime.records.read<Saved<Position>>(this.#record)
     return saved?.version === 1 ? saved : undefined
   }
 

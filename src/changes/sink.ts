@@ -36,6 +36,12 @@ export class Changes extends Batch {
     if (after) this.add(table.targetsOf(after, failed))
   }
 
+  /** For a write that is logged as its text. `advice` tells how to get rows instead. */
+  statement(tables: Iterable<MappedTable>, advice: string): void {
+    this.clear(tables, 'a statement-format write')
+    this.#sink.alert('feed-unmapped', `A write came as a statement, and cleared whole caches. ${advice}`)
+  }
+
   /** For a change whose rows are not known. */
   clear(tables: Iterable<MappedTable>, reason: string): void {
     for (const table of tables) {

@@ -60,8 +60,9 @@ export type Driver =
 const DIALECTS: readonly unknown[] = ['postgres', 'mysql', 'sqlite']
 
 /** Tells the drivers apart by shape, since none of them may be imported. */
-export function driverOf(handle: any): Driver | undefined {
-  const has = (method: string): boolean => typeof handle?.[method] === 'function'
+export function driverOf(given: unknown): Driver | undefined {
+  const handle = Object(given) as PgPool & MysqlPool & MysqlCallbacks & SqliteDatabase & CustomDatabase
+  const has = (method: string): boolean => typeof Reflect.get(handle, method) === 'function'
   if (has('query') && DIALECTS.includes(handle.dialect)) return { kind: 'custom', dialect: handle.dialect, handle }
   if (has('promise') && has('execute')) return driverOf(handle.promise())
   if (has('execute') && has('format')) return { kind: 'mysql2', dialect: 'mysql', pool: has('getConnection'), handle }

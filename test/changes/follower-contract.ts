@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest'
-import { waitFor } from '../support/process.ts'
+import { FROM_SOURCE, spawnServer, waitFor } from '../support/process.ts'
 import { startProxy } from '../support/proxy.ts'
 import { type Database, effects, fleet, instance, MARKER, stock, USERS } from './fixture.ts'
 
@@ -12,10 +12,12 @@ export interface Source {
   /** A SELECT of the numbers from 1 to `count`, as `seq`. */
   series(count: number): string
   alterName: string
+  /** A position of format 1, with the values of this one. */
+  sample(position: any): string
 }
 
 /** What both followers have to do. */
-export function followerContract({ follow, redis, server, wholeRows, series, alterName }: Source) {
+export function followerContract({ follow, redis, server, wholeRows, series, alterName, sample }: Source) {
   async function scene(relayUrl?: string) {
     const db = await server().database()
     await stock(db)
@@ -121,18 +123,38 @@ export function followerContract({ follow, redis, server, wholeRows, series, alt
     const update = () => s.db.query(`UPDATE users SET name = 'x' WHERE id = 2`)
     await s.expectGone(whileStopped(update), SOME, { user: [2] })
     const [record] = await redis().client.keys(`${s.prefix}:~feed:resuming:*`)
-    const text = await redis().client.get(record)
-    expect(text).toContain('"version":1')
+    const rewrite = (version: number) => async () => {
+      const { position } = JSON.parse((await redis().client.get(record)).replace(/^cf1 \S+ /, ''))
+      await redis().client.set(record, `cf1 a {"version":${version},"beat":0.5,"position":${sample(position)}}`)
+      await s.db.query(`UPDATE users SET org_id = org_id + 1 WHERE id = 3`)
+    }
+    await s.expectGone(whileStopped(rewrite(1)), SOME, { user: [3] })
+    await s.expectGone(whileStopped(rewrite(2)), SOME, ALL_USERS)
     await s.expectGone(
       whileStopped(() => redis().client.del(record)),
       SOME,
       ALL_USERS,
     )
-    await s.expectGone(
-      whileStopped(() => redis().client.set(record, text.replace('"version":1', '"version":2'))),
-      SOME,
-      ALL_USERS,
-    )
+  })
+
+  test('a follower that cannot reach the database hands over, and a script ends once its cache is closed', async () => {
+    await using s = await scene()
+    await using proxy = await startProxy(server())
+    const script = `import { createCache } from 'cachefence'
+      const cache = createCache({ redis: '${redis().url}', prefix: '${s.prefix}' }).on('error', () => {})
+      const { ${follow.name}: follow } = await import('cachefence/${follow.name.slice('follow'.length).toLowerCase()}')
+      await follow(cache, ${JSON.stringify({ url: s.db.url.replace(`:${server().port}`, `:${proxy.port}`), tables: USERS })})
+      process.once('SIGTERM', () => cache.close())
+      console.log('started')`
+    await using other = spawnServer(process.execPath, [FROM_SOURCE, '--input-type=module', '-e', script])
+    await other.until(() => other.output().includes('started'))
+    expect((await s.start()).status().state).toBe('standby')
+    proxy.cut()
+    await s.expectGone('DELETE FROM users WHERE id = 2', SOME, { user: [2] })
+    proxy.heal()
+    proxy.silence()
+    await other.stop()
+    expect(await other.exited).toBe(0)
   })
 
   test('one instance follows and another takes over, and other rules are followed at the same time', async () => {

@@ -17,6 +17,7 @@ const scene = followerContract({
   server: () => server,
   wholeRows: () => 'DO 0',
   series: (count) => `seq_1_to_${count}`,
+  sample: ({ file, offset, created }) => `{"server":"1","file":"${file}","offset":${offset},"created":${created}}`,
   alterName: '/* migration 12 */ ALTER TABLE `users` MODIFY name VARCHAR(60)',
 })
 const SOME = { user: [1, 2, 3] }
@@ -44,32 +45,35 @@ test('a change that arrives before its commit is visible waits for it', async ()
 
 test('cascades clear the children, over several levels and when added later, and other changes do not', async () => {
   await using s = await scene()
+  const { expectGone } = s
   await s.db
     .query(`CREATE TABLE carts (id INT PRIMARY KEY, user_id BIGINT REFERENCES users (id) ON DELETE CASCADE ON UPDATE CASCADE);
     CREATE TABLE orders (id INT PRIMARY KEY, cart_id INT); INSERT INTO carts VALUES (1, 1), (2, 2); INSERT INTO orders VALUES (1, 1), (2, 2)`)
   await s.start({ orders: { cache: 'order', key: 'id' }, ...MARKER })
   const order = [1, 2]
-  await s.expectGone('DELETE FROM users WHERE id = 3', { order }, {})
-  await s.expectGone('ALTER TABLE orders ADD FOREIGN KEY (cart_id) REFERENCES carts (id) ON DELETE SET NULL', { order })
-  await s.expectGone(`UPDATE users SET name = 'x'; INSERT INTO carts VALUES (3, 1)`, { order }, {})
-  await s.expectGone('DELETE FROM users WHERE id = 1', { order, user: [1] }, { order })
-  await s.expectGone('UPDATE users SET id = 5 WHERE id = 2', { order })
+  await expectGone('DELETE FROM users WHERE id = 3', { order }, {})
+  await expectGone('ALTER TABLE orders ADD FOREIGN KEY (cart_id) REFERENCES carts (id) ON DELETE SET NULL', { order })
+  await expectGone(`UPDATE users SET name = 'x'; INSERT INTO carts VALUES (3, 1)`, { order }, {})
+  await expectGone('DELETE FROM users WHERE id = 1', { order, user: [1] }, { order })
+  await expectGone('UPDATE users SET id = 5 WHERE id = 2', { order })
 })
 
 test('a session that logs statements or partial rows misses nothing', async () => {
   await using s = await scene()
+  const { expectGone } = s
   await s.db.query(
     `CREATE TABLE others (id INT); CREATE TRIGGER sly AFTER INSERT ON others FOR EACH ROW UPDATE users SET org_id = 0`,
   )
   await s.start({ users: [USERS.users, { cache: 'order', key: 'org_id' }], ...MARKER })
   const held = { ...SOME, order: [7, 8] }
   const minimal = withSetting('binlog_row_image', 'MINIMAL', 'UPDATE users SET org_id = 9 WHERE id = 1')
-  await s.expectGone(minimal, held, { user: [1], order: [7, 8] })
-  await s.expectGone(withSetting('binlog_format', 'STATEMENT', 'INSERT INTO others VALUES (1)'), held)
+  await expectGone(minimal, held, { user: [1], order: [7, 8] })
+  await expectGone(withSetting('binlog_format', 'STATEMENT', 'INSERT INTO others VALUES (1)'), held)
 })
 
 test('XA transactions, savepoints, MyISAM, binary UUIDs and unsigned ids are followed', async () => {
   await using s = await scene()
+  const { expectGone } = s
   await s.db.query('CREATE TABLE plain (id BIGINT UNSIGNED, u BINARY(16)) ENGINE = MyISAM')
   await s.start({
     ...USERS,
@@ -79,27 +83,28 @@ test('XA transactions, savepoints, MyISAM, binary UUIDs and unsigned ids are fol
     ],
   })
   const order = [2n ** 64n - 1n, '0190a1b2-c3d4-7e5f-8a6b-7c8d9e0f0000']
-  await s.expectGone(
+  await expectGone(
     `INSERT INTO plain VALUES (${order[0]}, x'${order[1].replaceAll('-', '')}')`,
     { order: [1, ...order] },
     { order },
   )
-  await s.expectGone('BEGIN; DELETE FROM users WHERE id = 3; SAVEPOINT a; ROLLBACK TO a; COMMIT', SOME, { user: [3] })
+  await expectGone('BEGIN; DELETE FROM users WHERE id = 3; SAVEPOINT a; ROLLBACK TO a; COMMIT', SOME, { user: [3] })
 
   const connection = await s.db.pool.getConnection()
-  await s.expectGone(
+  await expectGone(
     () => connection.query(`XA START 'a'; DELETE FROM users WHERE id = 1; XA END 'a'; XA PREPARE 'a'`),
     SOME,
     { user: [1] },
   )
-  await s.expectGone(() => connection.query(`XA COMMIT 'a'`), SOME)
+  await expectGone(() => connection.query(`XA COMMIT 'a'`), SOME)
   connection.release()
 })
 
 test('it follows into the next file, and clears if the binlog was purged or reset', async () => {
   await using s = await scene()
+  const { expectGone } = s
   let feed = await s.start()
-  await s.expectGone('FLUSH BINARY LOGS; DELETE FROM users WHERE id = 1', SOME, { user: [1] })
+  await expectGone('FLUSH BINARY LOGS; DELETE FROM users WHERE id = 1', SOME, { user: [1] })
   const whileStopped = (action) => async () => {
     await feed.close()
     await waitFor(async () => !(await s.db.query('SHOW PROCESSLIST')).some((row) => row.Command === 'Binlog Dump'))
@@ -110,13 +115,13 @@ test('it follows into the next file, and clears if the binlog was purged or rese
     const [, [{ File }]] = await s.db.query('FLUSH BINARY LOGS; SHOW MASTER STATUS')
     await waitFor(async () => (await s.db.query(`PURGE BINARY LOGS TO '${File}'; SHOW BINARY LOGS`))[1].length === 1)
   }
-  await s.expectGone(whileStopped(purge), SOME)
-  await s.expectGone(
+  await expectGone(whileStopped(purge), SOME)
+  await expectGone(
     whileStopped(() => s.db.query('RESET MASTER')),
     SOME,
   )
   // The same writes again bring the new file to the saved position.
-  await s.expectGone(
+  await expectGone(
     whileStopped(() => s.db.query(`RESET MASTER; ${'UPDATE marker SET n = n + 1;'.repeat(2)}`)),
     SOME,
   )

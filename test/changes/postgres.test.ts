@@ -1,5 +1,7 @@
 import { dropPostgresFeed, followPostgres } from 'cachefence/postgres'
 import { afterAll, beforeAll, expect, test } from 'vitest'
+import { runtimeOf } from '../../src/cache/runtime.ts'
+import { slotWatcher } from '../../src/changes/postgres/slot.ts'
 import { startPostgres } from '../support/postgres.ts'
 import { waitFor } from '../support/process.ts'
 import { startRedis } from '../support/redis.ts'
@@ -17,6 +19,9 @@ const scene = followerContract({
   server: () => server,
   wholeRows: (table) => `ALTER TABLE ${table} REPLICA IDENTITY FULL`,
   series: (count) => `generate_series(1, ${count}) AS seq`,
+  sample: ({ system, lsn, shapes, publication }) =>
+    `{"system":"${system}","lsn":"${lsn}","publication":"${publication}",` +
+    `"shapes":{"marker":"${shapes.marker}","users":"${shapes.users}"}}`,
   alterName: 'ALTER TABLE users ALTER name TYPE VARCHAR(50) USING upper(name)',
 })
 const SOME = { user: [1, 2, 3] }
@@ -33,7 +38,7 @@ test('a change that arrives before its commit is visible waits for it', async ()
     await s.db.query('SELECT pg_reload_conf()')
   }
   await standby('absent')
-  let update
+  let update = Promise.resolve(true)
   try {
     // The setting takes hold a moment after the reload, so the first commits may not wait.
     const waiting = `SELECT FROM pg_stat_activity WHERE wait_event = 'SyncRep'`
@@ -86,6 +91,7 @@ test('a table that cannot be published is refused, and its updates still work', 
 
 test('partitions, cascades, quoted names, booleans, bytes and large unchanged keys are exact', async () => {
   await using s = await scene()
+  const { expectGone } = s
   await s.db.query(`CREATE SCHEMA "My Shop";
     CREATE TABLE "My Shop"."Or'ders" (id INT PRIMARY KEY, user_id BIGINT REFERENCES users ON DELETE CASCADE) PARTITION BY RANGE (id);
     CREATE TABLE low PARTITION OF "My Shop"."Or'ders" FOR VALUES FROM (0) TO (10);
@@ -99,11 +105,11 @@ test('partitions, cascades, quoted names, booleans, bytes and large unchanged ke
   })
   const order = [1, 2, 11]
   const large = ['x'.repeat(2500), '00ff', 'true']
-  await s.expectGone('UPDATE odd SET n = 1', { user: [1, large] }, { user: [large] })
-  await s.expectGone('DELETE FROM users WHERE id = 1', { order }, { order: [1] })
-  await s.expectGone(`CREATE TABLE high PARTITION OF "My Shop"."Or'ders" FOR VALUES FROM (10) TO (20)`, { order })
-  await s.expectGone('INSERT INTO high VALUES (11, 2)', { order }, { order: [11] })
-  await s.expectGone('TRUNCATE low', { order })
+  await expectGone('UPDATE odd SET n = 1', { user: [1, large] }, { user: [large] })
+  await expectGone('DELETE FROM users WHERE id = 1', { order }, { order: [1] })
+  await expectGone(`CREATE TABLE high PARTITION OF "My Shop"."Or'ders" FOR VALUES FROM (10) TO (20)`, { order })
+  await expectGone('INSERT INTO high VALUES (11, 2)', { order }, { order: [11] })
+  await expectGone('TRUNCATE low', { order })
 })
 
 test('missing rights and settings name their fix, and an owner can make the publication', async () => {
@@ -143,10 +149,27 @@ test('the slot reports its size, lets go of the log of other tables, and can be 
   await s.expectGone(() => s.start(), SOME)
 })
 
+test('the slot of an earlier mapping is dropped once it has been idle for a minute', async () => {
+  await using s = await scene()
+  await (await s.start({ users: USERS.users })).close()
+  const [{ slot_name: earlier }] = await s.db.query(SLOTS)
+  await s.start()
+  await expect.poll(() => s.db.query(`${SLOTS} AND active`)).toHaveLength(1)
+  let now = 0
+  const feed = { clock: { now: () => now }, runtime: runtimeOf(s.relay) }
+  const watch = slotWatcher(feed, s.db.query, earlier.slice(0, -10), '')
+  const left = []
+  for (now of [0, 59_000, 61_000]) left.push(await watch().then(() => s.db.query(SLOTS)))
+  expect(left.map((slots) => slots.length)).toEqual([2, 2, 1])
+  expect(await s.db.query('SELECT pubname AS slot_name FROM pg_publication')).toEqual(left[2])
+  await s.expectGone('DELETE FROM users WHERE id = 2', SOME, { user: [2] })
+})
+
 test('a slot that someone else has moved on clears', async () => {
   await using s = await scene()
+  const { expectGone } = s
   await (await s.start()).close()
-  await s.expectGone(async () => {
+  await expectGone(async () => {
     await s.db.query('DELETE FROM users WHERE id = 1')
     await waitFor(() =>
       s.db.query(`SELECT pg_replication_slot_advance(slot_name, pg_current_wal_lsn()) FROM (${SLOTS}) slots`),

@@ -31,8 +31,8 @@ export async function followMysql(cache: Cache, options: MysqlOptions): Promise<
       const problems = [...server.problems, ...schema.problems]
       if (problems.length > 0) throw new InputError(problems.join('\n'))
       // Shards have the same database on different servers, and each needs a follower.
-      const { host, pathname, searchParams } = new URL(uri)
-      return `${host}${pathname} ${searchParams.get('socketPath')}`
+      const place = await control.select('SELECT @@hostname, @@port, @@datadir, DATABASE()')
+      return JSON.stringify([server.id, place])
     },
     (saved, signal) => runSession(follower, address, saved, signal),
   )

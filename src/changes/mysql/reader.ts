@@ -2,7 +2,6 @@ import type * as Binlog from '@vlasky/zongji'
 import { FeedError } from '../feed.ts'
 import type { MappedTable, Mapping } from '../mapping.ts'
 import type { Pump } from '../pump.ts'
-import type { Sink } from '../sink.ts'
 import { concerns, kindOfStatement } from '../statements.ts'
 import { addRows, type RowsEvent } from './rows.ts'
 import { keyOf, reachedBy, type Schema } from './schema.ts'
@@ -26,7 +25,6 @@ const XA = /^XA (START|END|COMMIT|ROLLBACK) (\S+)/
 /** Turns one connection's binlog events into changes and positions. */
 export class BinlogReader {
   readonly #pump: Pump<Position, Ticket>
-  readonly #sink: Sink
   readonly #mapping: Mapping
   readonly #schema: Schema
   /** The mapped tables that each prepared XA transaction has changed. */
@@ -37,9 +35,8 @@ export class BinlogReader {
   #schemaChanged = false
   #done = false
 
-  constructor(pump: Pump<Position, Ticket>, sink: Sink, mapping: Mapping, schema: Schema, start: Position) {
+  constructor(pump: Pump<Position, Ticket>, mapping: Mapping, schema: Schema, start: Position) {
     this.#pump = pump
-    this.#sink = sink
     this.#mapping = mapping
     this.#schema = schema
     this.#position = start
@@ -118,11 +115,8 @@ export class BinlogReader {
       const kind = kindOfStatement(query)
       if (kind === 'schema') this.#schemaChange(event)
       if (kind === 'write') {
-        this.#clear(this.#mapping.tables, 'a statement-format write')
-        this.#sink.alert(
-          'feed-unmapped',
-          'A write was logged as a statement, and cleared whole caches. Use binlog_format = ROW in every session.',
-        )
+        this.#pump.changes().statement(this.#mapping.tables, 'Use binlog_format = ROW in every session.')
+        this.#touched = new Set(this.#mapping.tables)
       }
     }
     if (!this.#inTransaction) this.#end(event)

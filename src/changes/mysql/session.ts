@@ -50,7 +50,7 @@ async function follow(
     if (!server.mariadb) pump.changes().again = SECOND_TRY
   }
 
-  const reader = new BinlogReader(pump, feed.sink, mapping, schema, start)
+  const reader = new BinlogReader(pump, mapping, schema, start)
   const binlog = new ZongJi({ ...options, dateStrings: true, jsonStrings: true, timezone: 'Z' })
   binlog.on('error', (error) => {
     if (ACCESS_DENIED.includes(errnoOf(error)!)) pump.fail(replicationDenied(server.account, error))

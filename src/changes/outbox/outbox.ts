@@ -70,7 +70,7 @@ export class Outbox<Connection = Transaction> implements Feed {
         throw new WriteNotConfirmedError(message, result, { cause })
       })
     }
-    return result as Awaited<Result>
+    return result
   }
 
   /** Writes an invalidation in the caller's own transaction, on its connection or through an ORM's function. */

@@ -59,3 +59,11 @@ export async function replacePublication(select: Select, name: string, catalog: 
     )
   }
 }
+
+export function uncovered(publication: string, catalog: Catalog, { missing }: Coverage): string {
+  const tables = missing.map((oid) => catalog.publishable.get(oid)).join(', ')
+  return (
+    `The publication '${publication}' must hold every change, row and column of ${tables}, ` +
+    `without publish_via_partition_root. Make it like this: ${createStatement(publication, catalog)}`
+  )
+}

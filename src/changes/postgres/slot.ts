@@ -1,6 +1,7 @@
 import { hash } from 'node:crypto'
 import { escapeIdentifier } from 'pg'
 import { InputError } from '../../base/errors.ts'
+import type { FeedRunner } from '../feed.ts'
 import type { Select } from './connection.ts'
 
 export interface Slot {
@@ -19,6 +20,9 @@ interface Server {
   walLevel: string
   standby: boolean
 }
+
+const LARGE_SLOT_BYTES = 1024 ** 3
+const ABANDONED_AFTER_MS = 60_000
 
 /** Refuses a server that cannot be followed, and resolves to the name of the database. */
 export async function checkServer(select: Select): Promise<string> {
@@ -64,4 +68,26 @@ export function showsAll(snapshot: string, xids: readonly number[]): boolean {
   const [, next, ...running] = snapshot.match(/\d+/g)!.map((xid) => Number(BigInt.asUintN(32, BigInt(xid))))
   const hidden = new Set(running)
   return xids.every((xid) => ((xid - next!) | 0) < 0 && !hidden.has(xid))
+}
+
+/** Reports the slot's size, and drops the slots that earlier mappings of this feed have left behind. */
+export function slotWatcher(feed: FeedRunner, select: Select, family: string, own: string): () => Promise<void> {
+  let idleSince = new Map<string, number>()
+  return async () => {
+    const slots = await slotsOf(select, family)
+    const now = feed.clock.now()
+    feed.slotBytes = slots.find((slot) => slot.name === own)?.bytes
+    for (const { name, bytes } of slots.filter((slot) => slot.bytes > LARGE_SLOT_BYTES)) {
+      feed.sink.alert(
+        'feed-slot-size',
+        `The slot ${name} keeps ${Math.round(bytes / 2 ** 20)} MB of write-ahead log.`,
+        name,
+      )
+    }
+    const idle = feed.runtime.redis === undefined ? [] : slots.filter((slot) => slot.reader === null)
+    idleSince = new Map(idle.map(({ name }) => [name, idleSince.get(name) ?? now]))
+    for (const [name, since] of idleSince) {
+      if (now - since > ABANDONED_AFTER_MS) await dropSlotAndPublication(select, name).catch(feed.runtime.events.report)
+    }
+  }
 }

@@ -20,6 +20,7 @@ export interface MessageOptions extends FeedOptions {
 
 export const MESSAGE_OPTIONS = ['format', 'tables', 'name', 'again']
 export const DEFAULT_AGAIN = '1s'
+const ROWS_ONLY = 'Use binlog_format = ROW. If it is in use, set canal.instance.filter.query.dml = true.'
 
 /** Applies a mapping to the messages of a queue. */
 export class MessageReader {
@@ -54,7 +55,7 @@ export class MessageReader {
     const { tables } = this.#mapping
     if (change.kind === 'statement') {
       const kind = kindOfStatement(change.sql)
-      if (kind === 'write') changes.clear(tables, 'a statement-format write')
+      if (kind === 'write') changes.statement(tables, ROWS_ONLY)
       if (kind !== 'schema') return
       const current = change.schema ?? change.database ?? ''
       return changes.clear(
