@@ -3,7 +3,7 @@ import { validator } from 'hono/validator'
 
 type Body = Record<string, unknown>
 
-export function refuse(status: 400 | 404, message: string): never {
+export function refuse(status: 400 | 401 | 404, message: string): never {
   throw new HTTPException(status, { res: Response.json({ error: message }) })
 }
 

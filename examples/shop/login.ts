@@ -5,20 +5,15 @@ import type { Cache } from 'cachefence'
 import { defineSessions } from 'cachefence/sessions'
 import { Hono, type Context } from 'hono'
 import { deleteCookie, getCookie, setCookie } from 'hono/cookie'
-import { HTTPException } from 'hono/http-exception'
 import type { Database } from './database.ts'
 import type { Feature } from './feature.ts'
-import { jsonBody, text } from './input.ts'
+import { jsonBody, refuse, text } from './input.ts'
 
 const COOKIE = 'session'
 const DEMO = { name: 'demo', password: 'kettle-and-teapot' }
 
 const hashOf = (password: string, salt: string) => promisify(scrypt)(password, salt, 32) as Promise<Buffer>
 const newSecret = () => randomBytes(32).toString('base64')
-
-function refuse(message: string): never {
-  throw new HTTPException(401, { res: Response.json({ error: message }) })
-}
 
 /** A service takes these from its secret store. The shop makes them once, so that it starts with no settings. */
 export async function secrets(db: Database): Promise<{ idSecret: string; keys: string[] }> {
@@ -36,7 +31,7 @@ export async function login(cache: Cache, db: Database): Promise<Feature> {
 
   const sessions = defineSessions<{ device: string }, string>(cache, { name: 'auth:session', ttl: '7d', idle: '30m' })
   const credentials = jsonBody((body) => ({ name: text(body, 'name'), password: text(body, 'password') }))
-  const sessionOf = async (c: Context) => (await sessions.get(getCookie(c, COOKIE))) ?? refuse('Log in first.')
+  const sessionOf = async (c: Context) => (await sessions.get(getCookie(c, COOKIE))) ?? refuse(401, 'Log in first.')
 
   const routes = new Hono()
     .post('/login', credentials, async (c) => {
@@ -44,7 +39,7 @@ export async function login(cache: Cache, db: Database): Promise<Feature> {
       const [row] = await db.query<{ salt: string; hash: string }>('SELECT * FROM customers WHERE name = ?', name)
       // An unknown name costs the same hash, so that the time does not tell which names exist.
       const typed = await hashOf(password, row?.salt ?? salt)
-      if (!row || !timingSafeEqual(typed, Buffer.from(row.hash, 'hex'))) refuse('Wrong name or password.')
+      if (!row || !timingSafeEqual(typed, Buffer.from(row.hash, 'hex'))) refuse(401, 'Wrong name or password.')
       const { token } = await sessions.create(name, { device: c.req.header('user-agent') ?? 'unknown' })
       setCookie(c, COOKIE, token, { httpOnly: true, sameSite: 'Lax', secure: c.req.url.startsWith('https:') })
       return c.json({ name })

@@ -1,6 +1,6 @@
 import { CorruptEntryError, messageOf } from '../base/errors.ts'
 import type { Dated } from '../coherence/marks.ts'
-import { Copied, decodeMutable, decodeValue, encodeValue } from '../values/codec.ts'
+import { Copied, decodeMutable, decodeValue, encodeSecret, encodeValue } from '../values/codec.ts'
 import { NONE, type Section } from './entry.ts'
 import { Item } from './item.ts'
 import { formatRowVersion } from './row-version.ts'
@@ -34,7 +34,8 @@ export class Contents {
 
   encode(value: unknown): string {
     const { codec } = this.#space.settings
-    return encodeValue(value === undefined || value === null || codec === undefined ? value : codec.encode(value))
+    const encode = this.#space.keyring === undefined ? encodeValue : encodeSecret
+    return encode(value === undefined || value === null || codec === undefined ? value : codec.encode(value))
   }
 
   itemOf(id: string, text: string, { asOf, tags }: Dated): Item {

@@ -1,5 +1,5 @@
 import { InputError, ValueTooLargeError } from '../base/errors.ts'
-import { decodeMutable, encodeValue } from '../values/codec.ts'
+import { decodeMutable, encodeSecret } from '../values/codec.ts'
 import { kindOf } from '../values/options.ts'
 import { idOf } from './token.ts'
 import type { UserId } from './types.ts'
@@ -8,7 +8,7 @@ const LARGEST_DATA_BYTES = 256 * 1024
 
 /** A private copy of `data`, as it will be read back. */
 export function storable(data: unknown): unknown {
-  const text = encodeValue(data)
+  const text = encodeSecret(data)
   if (Buffer.byteLength(text) <= LARGEST_DATA_BYTES) return decodeMutable(text)
   throw new ValueTooLargeError('The data is over the limit of 256 KB. Keep ids in it, such as { cartId: 7 }.')
 }

@@ -1,16 +1,18 @@
 import { ignore } from '../base/async.ts'
 import type { Runtime } from '../cache/runtime.ts'
 import type { SessionsLostEvent } from './events.ts'
+import type { Witness } from './vault.ts'
 
 const LINEAGES_REMEMBERED = 1000
 
-/** Tells once of each lineage that has ended. */
+/** Tells once of each lineage that has ended, and of a journal that this instance lacks. */
 export class Losses {
   readonly #runtime: Runtime
   readonly #event: SessionsLostEvent
   readonly #told = new Set<string>()
   /** For each shard's lineage, a record by which to ask that shard again. */
   readonly #probes = new Map<string, string>()
+  #alerted = false
 
   constructor(runtime: Runtime, event: SessionsLostEvent) {
     this.#runtime = runtime
@@ -18,8 +20,9 @@ export class Losses {
     runtime.events.on('reset', () => this.#probe())
   }
 
-  readonly witness = (record: string, lineage: string, writtenUnder: string | undefined): void => {
-    if (writtenUnder !== undefined && writtenUnder !== lineage) this.#tell(writtenUnder)
+  readonly witness: Witness = (record, lineage, found) => {
+    if (found !== undefined && found.lineage !== lineage) this.#tell(found.lineage)
+    if (found?.seen !== undefined && !this.#event.journal) this.#alert()
     if (this.#probes.has(lineage)) return
     this.#probe()
     this.#probes.set(lineage, record)
@@ -30,6 +33,16 @@ export class Losses {
     for (const [lineage, record] of this.#probes) {
       this.#runtime.records.look(record).then((now) => now.lineage === lineage || this.#tell(lineage), ignore)
     }
+  }
+
+  #alert(): void {
+    if (this.#alerted) return
+    this.#alerted = true
+    const { cache } = this.#event
+    const message =
+      `Other instances keep a journal for '${cache}' and this one does not, so a failover could undo its ` +
+      'revocations. Give all instances the same journal.'
+    this.#runtime.events.alert({ kind: 'journal-missing', cache, message })
   }
 
   #tell(lineage: string): void {

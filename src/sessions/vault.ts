@@ -22,14 +22,16 @@ interface Envelope<Value> {
   value: Value
 }
 
+/** Told of every answer: the record's name, the server's lineage, and what the record says of itself. */
+export type Witness = (record: string, lineage: string, found: Omit<Envelope<unknown>, 'value'> | undefined) => void
+
 export interface VaultOptions {
   runtime: Runtime
   /** The name of the sessions or codes, and which of their records these are. */
   name: string
   kind: string
   journal?: Journal | undefined
-  /** Told the lineage of every answer, and that of the record in it. */
-  witness?: ((record: string, lineage: string, writtenUnder: string | undefined) => void) | undefined
+  witness?: Witness | undefined
 }
 
 let embeddedKeyring: Keyring | undefined
@@ -53,7 +55,7 @@ export class Vault<Value extends Expiring> {
   readonly #keyring: Keyring
   readonly #scope: string
   readonly #journal: Journal | undefined
-  readonly #witness: VaultOptions['witness']
+  readonly #witness: Witness | undefined
 
   constructor({ runtime, name, kind, journal, witness }: VaultOptions) {
     this.#runtime = runtime
@@ -173,7 +175,7 @@ export class Vault<Value extends Expiring> {
     } catch (cause) {
       this.#runtime.events.report(new CorruptEntryError(`${name} counts as absent. ${messageOf(cause)}`, { cause }))
     }
-    this.#witness?.(name, lineage, envelope?.lineage)
+    this.#witness?.(name, lineage, envelope)
     return envelope && envelope.value.until > this.#runtime.view.storeTime() ? envelope : undefined
   }
 }

@@ -20,6 +20,11 @@ export function encodeValue(value: unknown): string {
   return JSON.stringify(toJson(value, []))
 }
 
+/** As `encodeValue`, but a refusal does not name the way to the fault, since property names can be secret too. */
+export function encodeSecret(value: unknown): string {
+  return JSON.stringify(toJson(value, Object.assign([], { secret: true })))
+}
+
 /** The deeply frozen value that all callers share, or a `Copied`. Throws if `text` does not decode. */
 export function decodeValue(text: string): unknown {
   const json: unknown = JSON.parse(text)

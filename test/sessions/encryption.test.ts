@@ -36,7 +36,7 @@ test('no token, code, id or value reaches a file, a command, an event or an erro
   await using cache = await instance({ l1: undefined, tags: () => ['ward:7'] })
   const told = []
   for (const name of EVENTS) cache.on(name, (event) => told.push(event))
-  const failure = (promise) => promise.then(() => expect.fail('It was to fail')).catch((error) => told.push(error))
+  const failure = (promise) => expect(promise).rejects.toSatisfy((error) => told.push(error) > 0)
   const { patients } = cache
 
   await patients.get(ID)
@@ -69,7 +69,7 @@ test('no token, code, id or value reaches a file, a command, an event or an erro
   await redis.client.save()
 
   // The search would find what is there.
-  expect(filesHolding(redis, 'a readable value').join()).toMatch(/\.aof.*\.rdb/)
+  expect(filesHolding(redis, 'a readable value').toSorted().join()).toMatch(/\.aof,dump\.rdb/)
   await expect.poll(() => commands.join()).toContain('a readable value')
   const texts = [commands.join('\n'), inspect(told, { depth: 10, maxArrayLength: null })]
   for (const hidden of [ID, VALUE, code, ...[first, second, rotated].flatMap(({ token }) => token.split('.'))]) {
@@ -102,7 +102,10 @@ test('a value under an unknown key is a reported miss, and can still be invalida
   await using after = await instance({ keys: [secret(3)] })
   await before.sourceOf(ID)
   expect([await after.sourceOf(ID), await after.sourceOf(ID)]).toEqual(['load', 'l2'])
-  expect(after.heard.error[0]).toMatchObject({ name: 'CorruptEntryError', message: /unknown key/ })
+  expect(after.heard.error[0]).toMatchObject({
+    name: 'CorruptEntryError',
+    message: expect.stringContaining('unknown key'),
+  })
 
   const [old, recent] = [before, after].map((cache) => defineSessions(cache, { name: 'auth:session', ttl: '1h' }))
   const { token } = await old.create(ID)

@@ -66,7 +66,7 @@ test.for([
 
   async function round(number) {
     const token = await insist(number, 'create', number)
-    counts.acceptedBefore += (await ask(token)).filter(({ value }) => value).length
+    for (const { value } of await ask(token)) if (value) counts.acceptedBefore++
     const slowSave = member(number + 1).call('slowSave', token, number % 10)
     await insist(number + 2, REVOCATIONS[number % REVOCATIONS.length], token, number)
     await expectDead(token)
@@ -107,6 +107,7 @@ test.for([
   }
   await Promise.all([trouble(), ...Array.from({ length: CALLERS }, caller)])
 
+  console.log(counts)
   expect(counts.acceptedAfter).toBe(0)
   // The run means something only if sessions were live and warm before, and the faults were felt.
   expect(counts.acceptedBefore).toBeGreaterThan(rounds * PROCESSES * 0.8)

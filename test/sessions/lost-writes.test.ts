@@ -111,10 +111,11 @@ describe('with a journal', () => {
     await expect.poll(rows).toHaveLength(3)
 
     await redis.client.save()
+    const recent = await sessions.create(6)
     await Promise.all([
       sessions.revoke(ended[0].token),
       sessions.revokeAll(5),
-      sessions.revokeAll(6, { except: (await sessions.create(6)).token }),
+      sessions.revokeAll(6, { except: recent.token }),
       sessions.rotate(ended[3].token),
       sessions.update(ended[4].token, 'guest'),
     ])
@@ -164,6 +165,17 @@ describe('with a journal', () => {
     await expect(elsewhere.get(issued[1].token)).rejects.toThrow(JournalError)
     down = false
     await expect.poll(() => liveOf(elsewhere, issued)).toEqual([false, true])
+  })
+
+  test('an instance that lacks it raises an alert', async () => {
+    await using redis = await startRedis()
+    await using cache = await connect(redis.url)
+    await using careless = await connect(redis.url)
+    const { token } = await defineSessions(cache, { ...OPTIONS, journal: { db: new DatabaseSync(':memory:') } }).create(
+      1,
+    )
+    await defineSessions(careless, OPTIONS).revoke(token)
+    expect(careless.heard.alert).toMatchObject([{ kind: 'journal-missing', cache: 'auth:session' }])
   })
 
   test('sessions from before it was turned on do not survive', async () => {

@@ -48,7 +48,7 @@ const apps = {
       })
       .setErrorHandler((error, _request, reply) => reply.code(500).send({ result: error.name }))
       .get('/:handler', (request) => handle(request, store.idOf(request.session.sessionStoreId)))
-    await app.listen({ host: LOOPBACK })
+    await app.listen({ host: LOOPBACK, port: 0 })
     return app.server
   },
 }

@@ -95,7 +95,9 @@ test('it names a file that the server will not rewrite', async () => {
   await using redis = await startRedis({ config: { ...ON_DISK, 'rename-command': 'BGREWRITEAOF ""' } })
   await using cache = await connect(redis.url)
   const { report } = await cache.scrub().catch((failure) => failure)
-  expect(report.nodes).toMatchObject([{ aof: 'failed', rdb: 'rewritten', problems: [/append-only.*unknown command/] }])
+  expect(report.nodes).toMatchObject([
+    { aof: 'failed', rdb: 'rewritten', problems: [expect.stringMatching(/append-only.*unknown command/)] },
+  ])
 })
 
 test('a server with nothing on disk stays that way, but a snapshot made by hand is rewritten', async () => {

@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from 'node:util'
 import { InputError } from '../../base/errors.ts'
+import { keyId } from '../../values/keys.ts'
 import { checkOptions } from '../../values/options.ts'
 import { checkUserId, storable } from '../input.ts'
 import type { Keeper } from '../keeper.ts'
@@ -10,6 +11,9 @@ import type { UserId } from '../types.ts'
 
 /** A cookie's new expiry is stored once it has moved by this share of its `maxAge`. */
 const RENEWAL_SHARE = 0.1
+
+/** express-session works `originalMaxAge` out from the clock again, so it wavers by a millisecond. */
+const NO_TIMES = { expires: null, originalExpires: null, originalMaxAge: null }
 
 export interface StoreOptions<Session> {
   /** Who is logged in, if anyone: `(session) => session.passport?.user`. It is what `revokeAll` and `list` go by. */
@@ -42,7 +46,7 @@ const expiryOf = ({ cookie }: Json): number => (cookie?.expires ? Date.parse(coo
 function isAlike(stored: Json, next: Json): boolean {
   const moved = expiryOf(next) === expiryOf(stored) ? 0 : expiryOf(next) - expiryOf(stored)
   if (Math.abs(moved) > (next.cookie?.originalMaxAge ?? 0) * RENEWAL_SHARE) return false
-  const timeless = (json: Json) => ({ ...json, cookie: { ...json.cookie, expires: null, originalExpires: null } })
+  const timeless = (json: Json) => ({ ...json, cookie: { ...json.cookie, ...NO_TIMES } })
   return isDeepStrictEqual(timeless(stored), timeless(next))
 }
 
@@ -69,9 +73,10 @@ export class Bridge<Session> {
     return idOf(tokenFor(storeId))!
   }
 
-  userOf(json: Json): UserId | undefined {
-    const userId = this.#userId(json as Session)
-    return userId === null || userId === undefined ? undefined : checkUserId(userId)
+  /** The session's user as a text to compare, which is empty if there is none. */
+  ownerOf(json: Json): string {
+    const userId = this.#userOf(json)
+    return userId === undefined ? '' : keyId(userId)
   }
 
   /** A copy that the request may change. The middleware dates its cookies by this process's wall clock. */
@@ -83,7 +88,7 @@ export class Bridge<Session> {
   /** Tells whether the id was free. */
   async insert(storeId: string, json: Json): Promise<boolean> {
     const token = tokenFor(storeId)
-    const contents = { digest: digestOf(token), userId: this.userOf(json), data: storable(json) }
+    const contents = { digest: digestOf(token), userId: this.#userOf(json), data: storable(json) }
     await this.#keeper.admit(contents.userId)
     return (await this.#keeper.ledger.insert(idOf(token)!, contents)) !== undefined
   }
@@ -99,11 +104,11 @@ export class Bridge<Session> {
 
     const found = await keeper.find(token)
     if (!found) return false
-    const userId = this.userOf(wanted)
+    const userId = this.#userOf(wanted)
     if (sameUser(userId, found.userId)) {
       const amended = keeper.ledger.amend(found, (current) => {
         const json = next(current.data as Json)
-        return json && sameUser(this.userOf(json), current.userId) ? { data: storable(json) } : undefined
+        return json && sameUser(this.#userOf(json), current.userId) ? { data: storable(json) } : undefined
       })
       return (await keeper.publish(found.id, amended)) !== undefined
     }
@@ -115,5 +120,10 @@ export class Bridge<Session> {
 
   destroy(storeId: string): Promise<void> {
     return this.#sessions.revoke(this.idOf(storeId))
+  }
+
+  #userOf(json: Json): UserId | undefined {
+    const userId = this.#userId(json as Session)
+    return userId === null || userId === undefined ? undefined : checkUserId(userId)
   }
 }

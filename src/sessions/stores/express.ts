@@ -1,7 +1,5 @@
 import session from 'express-session'
 import type { Sessions } from '../sessions.ts'
-import { sameUser } from '../ledger.ts'
-import type { UserId } from '../types.ts'
 import { answer, Bridge, jsonOf, type Callback, type Json, type StoreOptions } from './bridge.ts'
 
 export type { StoreOptions }
@@ -21,7 +19,7 @@ type SessionData = session.SessionData
  */
 export class ExpressSessionStore extends session.Store {
   readonly #bridge: Bridge<SessionData>
-  readonly #known = new WeakMap<object, { sid: string | undefined; userId: UserId | undefined }>()
+  readonly #known = new WeakMap<object, { sid: string; owner: string }>()
 
   constructor(sessions: Sessions<any, any>, options: StoreOptions<SessionData>) {
     super()
@@ -35,7 +33,7 @@ export class ExpressSessionStore extends session.Store {
 
   get(sid: string, callback: Callback<SessionData | null>): void {
     const read = this.#bridge.read(sid).then((json) => {
-      if (json) this.#known.set(json, { sid, userId: this.#bridge.userOf(json) })
+      if (json) this.#known.set(json, { sid, owner: this.#bridge.ownerOf(json) })
       return (json ?? null) as SessionData | null
     })
     answer(read, callback)
@@ -55,7 +53,7 @@ export class ExpressSessionStore extends session.Store {
 
   override touch(sid: string, data: SessionData, callback?: Callback): void {
     const { cookie } = jsonOf({ cookie: data.cookie })
-    const touched = this.#bridge.replace(sid, (stored) => ({ ...stored, cookie }) as Json)
+    const touched = this.#bridge.replace(sid, (stored) => ({ ...stored, cookie }))
     answer(
       touched.then(() => {}),
       callback,
@@ -70,10 +68,10 @@ export class ExpressSessionStore extends session.Store {
     const bridge = this.#bridge
     const json = jsonOf(data)
     const before = this.#known.get(data)
-    const now = { sid, userId: bridge.userOf(json) }
+    const now = { sid, owner: bridge.ownerOf(json) }
     if (before?.sid === sid) {
       // A logout may just clear the user. A request from before it must not put the user back.
-      const next = (stored: Json) => (sameUser(bridge.userOf(stored), before.userId) ? json : undefined)
+      const next = (stored: Json) => (bridge.ownerOf(stored) === before.owner ? json : undefined)
       if (await bridge.replace(sid, next)) this.#known.set(data, now)
     } else {
       if (!(await bridge.insert(sid, json))) await bridge.replace(sid, () => json)

@@ -6,14 +6,15 @@ import { answer, Bridge, jsonOf, type Callback, type Json, type StoreOptions } f
 
 export type { StoreOptions }
 
+/**
+ * Says whose session it was when the request read it. A logout may just clear the user, and a request from before must
+ * not put the user back. It is a property, since the plugin copies what `get` gives into an object of its own.
+ */
+const READ_FOR = '__cachefenceUser'
+
 /** The plugin's own generation, which `regenerate` changes while the store's id stays. */
 function generationOf(json: Json, storeId: string): string {
   return (json.__fastifySessionMetadata as { generation?: string } | undefined)?.generation ?? storeId
-}
-
-/** The plugin knows this code: it clears the cookie, and the response goes out as usual. */
-function refuseUnless(saved: boolean): void {
-  if (!saved) throw Object.assign(new CacheError('The session has ended, or was regenerated.'), { code: 'ENOENT' })
 }
 
 /**
@@ -25,6 +26,7 @@ function refuseUnless(saved: boolean): void {
  */
 export class FastifySessionStore implements SessionStore {
   readonly #bridge: Bridge<Session>
+  readonly #savedFor = new WeakMap<object, string>()
 
   constructor(sessions: Sessions<any, any>, options: StoreOptions<Session>) {
     this.#bridge = new Bridge(sessions, options)
@@ -36,25 +38,36 @@ export class FastifySessionStore implements SessionStore {
   }
 
   get(storeId: string, callback: (error: unknown, session?: Session | null) => void): void {
-    answer(
-      this.#bridge.read(storeId).then((json) => (json ?? null) as Session | null),
-      callback,
-    )
+    answer(this.#read(storeId), callback)
   }
 
   /** The plugin calls this for a new session only. */
   set(storeId: string, session: Session, callback: Callback): void {
-    answer(Promise.try(() => this.#bridge.insert(storeId, jsonOf(session))).then(refuseUnless), callback)
+    const insert = (json: Json) => this.#bridge.insert(storeId, json)
+    answer(this.#save(session, insert), callback)
   }
 
   compareAndSet(storeId: string, generation: string, session: Session, callback: Callback): void {
-    const replaced = Promise.try(jsonOf, session).then((json) =>
-      this.#bridge.replace(storeId, (stored) => (generationOf(stored, storeId) === generation ? json : undefined)),
-    )
-    answer(replaced.then(refuseUnless), callback)
+    const seen = this.#savedFor.get(session) ?? (session as Json)[READ_FOR]
+    const isCurrent = (stored: Json): boolean =>
+      generationOf(stored, storeId) === generation && (seen === undefined || seen === this.#bridge.ownerOf(stored))
+    const replace = (json: Json) => this.#bridge.replace(storeId, (stored) => (isCurrent(stored) ? json : undefined))
+    answer(this.#save(session, replace), callback)
   }
 
   destroy(storeId: string, callback: Callback): void {
     answer(this.#bridge.destroy(storeId), callback)
+  }
+
+  async #read(storeId: string): Promise<Session | null> {
+    const json = await this.#bridge.read(storeId)
+    return json ? (Object.assign(json, { [READ_FOR]: this.#bridge.ownerOf(json) }) as Session) : null
+  }
+
+  async #save(session: Session, write: (json: Json) => Promise<boolean>): Promise<void> {
+    const { [READ_FOR]: _, ...json } = jsonOf(session)
+    // The plugin knows this code: it clears the cookie, and the response goes out as usual.
+    if (!(await write(json))) throw Object.assign(new CacheError('The session has ended.'), { code: 'ENOENT' })
+    this.#savedFor.set(session, this.#bridge.ownerOf(json))
   }
 }

@@ -6,7 +6,7 @@ import { bytesTypeOf, MARKER, type Marker, memoryOf, tagOf, TEMPORALS } from './
 type Fields = Record<string, unknown>
 
 /** The way down from the root: each container, followed by the property or index that was taken in it. */
-type Trail = unknown[]
+type Trail = unknown[] & { secret?: boolean }
 
 const DEEPEST_VALUE = 500
 const UNDEFINED: Marker = { $cf: 'undefined' }
@@ -27,7 +27,7 @@ function refusal(trail: Trail, fault: string): InputError {
   const steps = trail.filter((_, index) => index % 2 === 1).slice(0, 20)
   const path = steps.map((step) => (typeof step === 'string' ? `.${step}` : `[${Number(step)}]`)).join('')
   return new InputError(
-    `Cannot store value${path}: it ${fault}. Return data, such as { id: 42, at: new Date() }, ` +
+    `Cannot store ${trail.secret && path ? 'a part of the value' : `value${path}`}: it ${fault}. Return data, such as { id: 42, at: new Date() }, ` +
       `or convert the value with a toJSON() method or the codec option.`,
   )
 }
