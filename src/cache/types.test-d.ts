@@ -21,11 +21,11 @@ void users.get('1')
 const withContext = cache.define({ name: 'b', ttl, load: (id: string, { signal }) => (signal.aborted ? null : id) })
 expectTypeOf(withContext.get('1')).resolves.toEqualTypeOf<string | null>()
 
-const flattened = cache.define({ name: 'c', ttl, load: (_: number) => new Account() })
+const flattened = cache.define({ name: 'c', ttl, load: (_id: number) => new Account() })
 expectTypeOf(flattened.get(1)).resolves.toEqualTypeOf<{ id: number; opened: Date }>()
 
-const codec = { encode: (account: Account) => account.id, decode: (_: number) => new Account() }
-const revived = cache.define({ name: 'd', ttl, load: (_: number) => new Account(), codec })
+const codec = { encode: (account: Account) => account.id, decode: (_id: number) => new Account() }
+const revived = cache.define({ name: 'd', ttl, load: (_id: number) => new Account(), codec })
 expectTypeOf(revived.get(1)).resolves.toEqualTypeOf<Account>()
 
 const batched = cache.define({ name: 'e', ttl, loadMany: async (ids: number[]) => new Map(ids.map((id) => [id, 'x'])) })

@@ -106,7 +106,7 @@ test('twenty caches share the cap of their instance', async () => {
 test('nested loads run in the slot of the load that waits for them', async () => {
   const cache = createWorld().instance({ limit: { concurrency: 1 } })
   const inner = cache.define({ name: 'inner', ttl: '1m', load: (key) => key })
-  const outer = cache.define({ name: 'outer', ttl: '1m', load: (key) => inner.getMany([key, key + 1]) })
+  const outer = cache.define({ name: 'outer', ttl: '1m', load: (key) => inner.getMany([key, Number(key) + 1]) })
   const reads = await Promise.all([outer.get(1), outer.get(2), inner.get(3), inner.get(2)])
   expect(reads).toEqual([[1, 2], [2, 3], 3, 2])
 })

@@ -102,7 +102,7 @@ test('versions rise through invalidation, expiry and refresh', async () => {
     () => clock.advance(1000),
     () => a.refresh(1),
     () => a.clear(),
-    () => {},
+    async () => {},
   ]) {
     versions.push((await a.getEntry(1)).version)
     await step()

@@ -11,8 +11,8 @@ export class Table {
   loads = []
   running = 0
   mostRunning = 0
-  error = undefined
-  #gate = undefined
+  error: Error | undefined
+  #gate: Gate | undefined
 
   /** Holds the loads that begin from now on, until `release` or the gate opens. */
   hold() {
