@@ -6,7 +6,7 @@ import { runtimeOf, type Runtime } from '../cache/runtime.ts'
 import type { Meta } from '../cache/types.ts'
 import type { AuditEntry, AuditPage, AuditQuery } from './api-types.ts'
 import { Log } from './audit/log.ts'
-import { search } from './audit/search.ts'
+import { LOG_NAMES, search, type LogName } from './audit/search.ts'
 import { clip, explain } from './text.ts'
 import { fleetTime } from './time.ts'
 
@@ -34,18 +34,17 @@ function isWorthKeeping({ action, meta }: ChangeEvent): boolean {
   return !ROUTINE.has(action) || meta?.actor !== undefined || meta?.reason !== undefined
 }
 
-/**
- * Who changed what. Admin actions have a log of their own, so that a busy application cannot push them out.
- */
+/** Who changed what. */
 export class Audit {
   readonly #runtime: Runtime
-  readonly #logs: Record<AuditEntry['via'], Log>
+  readonly #logs: Record<LogName, Log>
   /** The changes made on behalf of each admin request, which writes one entry for them all. */
   readonly #claimed = new WeakMap<Meta, Partial<ChangeEvent>>()
 
   constructor(runtime: Runtime) {
     this.#runtime = runtime
-    this.#logs = { admin: new Log(runtime.records, 'audit:admin'), app: new Log(runtime.records, 'audit:app') }
+    const log = (name: LogName): Log => new Log(runtime.records, `audit:${name}`)
+    this.#logs = { admin: log('admin'), denied: log('denied'), app: log('app') }
     runtime.events.on('change', (event) => {
       if (event.meta !== undefined && this.#claimed.has(event.meta)) this.#claimed.set(event.meta, event)
       else if (isWorthKeeping(event) && !runtime.spaces.get(event.cache ?? '')?.settings.local) this.add('app', event)
@@ -70,7 +69,7 @@ export class Audit {
   /** Emits the entry at once, and stores it within a second. */
   add(via: AuditEntry['via'], deed: Deed): void {
     const entry = this.#entryOf(via, deed)
-    this.#logs[via].add(entry)
+    this.#logs[deed.outcome === 'denied' ? 'denied' : via].add(entry)
     this.#runtime.events.emit('audit', entry)
   }
 
@@ -81,7 +80,7 @@ export class Audit {
   }
 
   async flush(): Promise<void> {
-    await Promise.all([this.#flush('admin'), this.#flush('app')])
+    await Promise.all(LOG_NAMES.map((name) => this.#flush(name)))
   }
 
   /** Newest first. */
@@ -90,11 +89,12 @@ export class Audit {
     return search(this.#logs, query)
   }
 
-  async #flush(via: AuditEntry['via']): Promise<void> {
-    const log = this.#logs[via]
+  async #flush(name: LogName): Promise<void> {
+    const log = this.#logs[name]
     await log.flush()
     if (log.dropped === 0 || !log.hasRoom) return
     const reason = 'Entries came faster than they could be stored. The audit event had them all.'
+    const via = name === 'app' ? name : 'admin'
     log.add(this.#entryOf(via, { action: 'gap', outcome: 'failed', count: log.dropped, meta: { reason } }))
     log.dropped = 0
     await log.flush()

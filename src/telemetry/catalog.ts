@@ -144,6 +144,11 @@ function observeModules(runtime: Runtime, instruments: Instruments): void {
     mismatches(found.length, { cache })
   })
 
+  const purged = counterOf(instruments, metric('purged_keys', 'Keys sent to an edge to purge.', 'edge', 'outcome'))
+  events.on('purge', ({ edge, keys, error }) => purged(keys, { edge, outcome: outcomeOf(error) }))
+}
+
+function observeFeeds({ events }: Runtime, instruments: Instruments): void {
   const rows = counterOf(instruments, metric('feed_rows', 'Changed rows whose invalidation is confirmed.', 'feed'))
   const failures = counterOf(instruments, metric('feed_errors', 'Failures of change streams and relays.', 'feed'))
   const feeds = new Map<string, { lag?: number | undefined; slotBytes?: number | undefined; state: string }>()
@@ -169,4 +174,5 @@ export function defineMetrics(runtime: Runtime, instruments: Instruments): void 
   observeState(runtime, instruments)
   observeCore(runtime, instruments)
   observeModules(runtime, instruments)
+  observeFeeds(runtime, instruments)
 }

@@ -56,6 +56,7 @@ const CRITICAL = new Set([
   'store-down',
   'feed-failed',
   'feed-lag',
+  'purge-failed',
   'verify-mismatch',
 ])
 

@@ -3,13 +3,15 @@ import { InputError } from '../../base/errors.ts'
 import type { AuditEntry, AuditPage, AuditQuery } from '../api-types.ts'
 import type { Log, Place } from './log.ts'
 
-type Via = AuditEntry['via']
+/** Each has its own bound, so that neither a busy application nor a viewer can push out what operators did. */
+export const LOG_NAMES = ['admin', 'denied', 'app'] as const
+export type LogName = (typeof LOG_NAMES)[number]
 
 const whole = v.pipe(v.number(), v.safeInteger(), v.minValue(0))
 /** Where each log goes on. One that is not named has ended. */
-const Cursor = v.pipe(v.string(), v.parseJson(), v.record(v.picklist(['admin', 'app']), v.tuple([whole, whole])))
+const Cursor = v.pipe(v.string(), v.parseJson(), v.record(v.picklist(LOG_NAMES), v.tuple([whole, whole])))
 
-function placesOf(cursor: string): Partial<Record<Via, Place>> {
+function placesOf(cursor: string): Partial<Record<LogName, Place>> {
   const parsed = v.safeParse(Cursor, Buffer.from(cursor, 'base64url').toString())
   if (parsed.success) return parsed.output
   throw new InputError('The cursor is not one that a search returned. Leave it out to start from the newest entry.')
@@ -30,17 +32,18 @@ function textOf({ id: _id, time: _time, duration: _duration, ...entry }: AuditEn
 }
 
 /** Merges the logs by time. */
-export async function search(logs: Record<Via, Log>, query: AuditQuery): Promise<AuditPage> {
+export async function search(logs: Record<LogName, Log>, query: AuditQuery): Promise<AuditPage> {
   const { limit = 50, cursor } = query
   const places = cursor ? placesOf(cursor) : undefined
   const matches = matcher(query)
-  const vias = (['admin', 'app'] as const).filter((via) => (query.via ?? via) === via && (!places || via in places))
+  const isWanted = (name: LogName): boolean => query.via === undefined || (query.via === 'app') === (name === 'app')
+  const names = LOG_NAMES.filter((name) => isWanted(name) && (places === undefined || name in places))
 
   const found = await Promise.all(
-    vias.map(async (via) => {
+    names.map(async (name) => {
       const hits: [AuditEntry, Place][] = []
-      for await (const hit of logs[via].walk(places?.[via])) if (matches(hit[0]) && hits.push(hit) > limit) break
-      return { via, hits }
+      for await (const hit of logs[name].walk(places?.[name])) if (matches(hit[0]) && hits.push(hit) > limit) break
+      return { name, hits }
     }),
   )
 
@@ -50,7 +53,7 @@ export async function search(logs: Record<Via, Log>, query: AuditQuery): Promise
     const newest = unread().reduce((a, b) => (b.hits[0]![0].time > a.hits[0]![0].time ? b : a))
     entries.push(newest.hits.shift()![0])
   }
-  const next = unread().map(({ via, hits }) => [via, hits[0]![1]] as const)
+  const next = unread().map(({ name, hits }) => [name, hits[0]![1]] as const)
   const text = JSON.stringify(Object.fromEntries(next))
   return { entries, cursor: next.length === 0 ? null : Buffer.from(text).toString('base64url') }
 }

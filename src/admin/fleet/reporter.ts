@@ -56,6 +56,10 @@ export class Reporter {
       const message = `Redis may have lost writes, so the login sessions of ${cache} have ended.`
       if (!journal) this.raise('sessions-lost', cache, message)
     })
+    events.on('purge', ({ edge, error }) => {
+      if (error !== undefined)
+        this.raise('purge-failed', edge, `A purge of ${edge} failed, and is retried: ${error.message}`)
+    })
     events.on('feed', ({ name, state, lag = null, error }) => {
       const earlier = this.#feeds.get(name)?.error ?? 'It is connecting again.'
       const failure = error === undefined ? earlier : explain(runtime, undefined, error)

@@ -137,7 +137,7 @@ export function createApp(services: Services, { authenticate, address, limits, b
         return typeof result === 'string' ? c.body(result, 200, { 'Content-Type': METRICS_TYPE }) : c.json(result)
       }
       if (user.role !== 'operator') {
-        await services.audit.record({ ...call.deed, outcome: 'denied' }).catch(ignore)
+        services.audit.add('admin', { ...call.deed, outcome: 'denied' })
         throw new Refusal(403, 'forbidden', `${user.name} is a viewer. Only an operator can change anything.`)
       }
       call.input = await readBody(body, c.req.raw)
