@@ -122,7 +122,7 @@ export class Codes<Data = undefined> {
   async #change(subject: Key, decide: (current: CodeRecord | undefined) => CodeRecord | undefined) {
     const hashed = this.#vault.subjectOf(keyId(subject))
     await this.#ready()
-    return this.#turns.take(hashed, () => this.#vault.change(hashed, decide))
+    return this.#turns.take([hashed], () => this.#vault.change(hashed, decide))
   }
 }
 

@@ -51,7 +51,7 @@ export class Users {
 
   /** Lists a new session, drops the `ended` ones, and keeps the record for as long as the session can live. */
   async enlist(subject: string, claim: Claim, until: number, ended: ReadonlySet<string>): Promise<void> {
-    await this.#turns.take(subject, () =>
+    await this.#turns.take([subject], () =>
       this.vault.change(subject, (user) => {
         if (!holds(user, claim)) return undefined
         const ids = [...user.ids.filter((id) => !ended.has(id) && id !== claim.id), claim.id]

@@ -47,16 +47,12 @@ test.for([
   const member = (index) => members[index % PROCESSES]
   const ask = (token) => Promise.all(members.map(({ call }) => call('accepts', token)))
   const insist = async (index, ...message) => {
-    const { value } = await waitFor(
-      () =>
-        member(index)
-          .call(...message)
-          .then((outcome) => !outcome.error && outcome),
-      {
-        timeout: 120_000,
-      },
-    )
-    return value
+    const attempt = async () => {
+      const outcome = await member(index).call(...message)
+      if (outcome.error) throw new Error(`${message[0]}: ${outcome.error}`)
+      return outcome
+    }
+    return (await waitFor(attempt, { timeout: 30_000 })).value
   }
   const counts = { started: 0, acceptedBefore: 0, acceptedAfter: 0, deniedAfter: 0, errors: 0 }
   const expectDead = async (token) => {

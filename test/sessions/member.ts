@@ -34,7 +34,7 @@ const calls = {
 process.on('message', ([id, name, ...args]) => {
   calls[name](...args).then(
     (value) => process.send!([id, { value }]),
-    (error) => process.send!([id, { error: error.name }]),
+    (error) => process.send!([id, { error: String(error) }]),
   )
 })
 await cache.ready()
