@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict'
 import { setTimeout as sleep } from 'node:timers/promises'
-import { createCache } from 'cachefence'
+import { createCache } from '../../src/index.ts'
 import { waitFor } from '../../test/support/process.ts'
 import { type RedisServer, startRedis } from '../../test/support/redis.ts'
 import { makeRow, seededRandom } from '../harness/data.ts'

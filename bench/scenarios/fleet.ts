@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises'
-import { createCache } from 'cachefence'
+import { createCache } from '../../src/index.ts'
 import { waitFor } from '../../test/support/process.ts'
 import { startRedis } from '../../test/support/redis.ts'
 import { makeRow } from '../harness/data.ts'

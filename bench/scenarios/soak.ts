@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict'
 import { setTimeout as sleep } from 'node:timers/promises'
-import { CacheError, createCache } from 'cachefence'
+import { CacheError, createCache } from '../../src/index.ts'
 import { startRedis } from '../../test/support/redis.ts'
 import { makeRow, seededRandom, zipf } from '../harness/data.ts'
 import { bytes, millis, pace, printTable, redisUsage, retainedBytes, type Scenario } from '../harness/index.ts'

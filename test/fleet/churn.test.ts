@@ -17,5 +17,7 @@ test(
     const [half, end] = JSON.parse(churn.output())
     expect(end.heap, churn.output()).toBeLessThan(half.heap + SLACK_BYTES)
     expect(end.redis, churn.output()).toBeLessThan(half.redis + SLACK_BYTES)
+    // Of the 50,000 keys that carried the lasting tag in the second half.
+    expect(end.indexed, churn.output()).toBeLessThan(25_000)
   },
 )

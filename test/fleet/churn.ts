@@ -18,16 +18,18 @@ const rows = cache.define({
   name: 'row',
   ttl: '500ms',
   loadMany: (keys: number[]) => new Map(keys.map((key) => [key, { key }])),
-  tags: (_, key) => [tagOf(key)],
+  // One tag is never invalidated and always in use, so its index has to shed the expired keys by itself.
+  tags: (_, key) => [[tagOf(key)], ['lasting']][key % KEYS_PER_TAG] ?? [],
 })
 await cache.ready()
 
 /** Fails unless every key expires, but for the few of the control record. */
 async function measure() {
+  const indexed = await redis.zcard('churn:~tag:lasting')
   await waitFor(async () => (await redis.keys('*')).length < MOST_LASTING_KEYS, { interval: 100 })
   globalThis.gc!()
   const bytes = Number(/^used_memory_dataset:(\d+)/m.exec(await redis.info('memory'))![1])
-  return { heap: process.memoryUsage().heapUsed, redis: bytes }
+  return { heap: process.memoryUsage().heapUsed, redis: bytes, indexed }
 }
 
 const samples = []

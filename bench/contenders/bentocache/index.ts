@@ -9,7 +9,8 @@ export function open(setup: Setup): Contender {
   const { hostname: host, port } = new URL(standaloneUrl(setup))
   const connection = { host, port: Number(port), enableAutoPipelining: concurrent }
   const store = bentostore().useL2Layer(redisDriver({ connection }))
-  if (l1 !== false) store.useL1Layer(memoryDriver({ maxItems: l1, serialize: false }))
+  // Without serialization, 1.6.1 throws on an L1 hit of a value that came from L2, as most do in a fleet.
+  if (l1 !== false) store.useL1Layer(memoryDriver({ maxItems: l1, serialize: fleet === true }))
   if (fleet) store.useBus(redisBusDriver({ connection }))
   const cache = new BentoCache({ default: 'rows', prefix, ttl: TTL_MS, stores: { rows: store } }).use('rows')
   const get = (key: BenchKey): Promise<Row> =>
