@@ -1,6 +1,7 @@
 import { connect } from 'amqplib'
 import { consumeRabbitmq } from 'cachefence/rabbitmq'
 import { afterAll, beforeAll, expect, test } from 'vitest'
+import { runtimeOf } from '../../src/cache/runtime.ts'
 import { waitFor } from '../support/process.ts'
 import { startProxy } from '../support/proxy.ts'
 import { startRabbitmq } from '../support/rabbitmq.ts'
@@ -61,14 +62,15 @@ test('a message is acknowledged only once its invalidation is confirmed', async 
   await expect.poll(gone).toEqual({ user: [1, 2] })
 })
 
-test('a message that comes before its commit is visible is invalidated again', async () => {
+test('a key is invalidated twice by default, since a message can come before its commit is visible', async () => {
   await using f = fleet(redis)
   await using queue = await publisher('early')
   await consumeRabbitmq(f.relay, { url: broker.url, queue: 'early', format: 'debezium', tables })
-  const loaded = new Set([await f.caches.user.get(1)])
+  const invalidated = []
+  runtimeOf(f.app).follow({ record: ({ keys }) => invalidated.push(...keys), gap() {} })
+  await f.app.ready()
   await queue.publish('{"op":"c","before":null,"after":{"id":1},"source":{"db":"shop","table":"users"}}')
-  const versions = async () => loaded.add(await f.caches.user.get(1)).size
-  await expect.poll(versions, { interval: 5 }).toBe(3)
+  await expect.poll(() => invalidated.map(String)).toEqual(['user,1', 'user,1'])
 })
 
 test('a message that cannot be read is reported, clears, and is kept whole', async () => {

@@ -2,7 +2,7 @@ import { once } from 'node:events'
 import { InputError } from '../../base/errors.ts'
 import type { Cache } from '../../cache/cache.ts'
 import { connectDatabase } from '../../sql/connect.ts'
-import type { Database, SqliteDatabase, Transaction } from '../../sql/drivers.ts'
+import type { CustomDatabase, Database, PgPool, SqliteDatabase, Transaction } from '../../sql/drivers.ts'
 import { checkTableName, sqlOf } from '../../sql/sql.ts'
 import { parseDuration, type Duration } from '../../values/duration.ts'
 import { checkOptions, show } from '../../values/options.ts'
@@ -36,11 +36,8 @@ export type ConnectionOf<Db> = Db extends SqliteDatabase
   ? Db
   : Db extends { getConnection(): Promise<infer Connection> }
     ? Connection
-    : Db extends {
-          on(event: 'release' | 'error', listener: (error: Error, client: infer Client) => void): unknown
-          totalCount: number
-        }
-      ? Client & Pick<Db, 'query' & keyof Db>
+    : Db extends PgPool
+      ? Pick<Db, 'query'>
       : Transaction
 
 const OPTIONS = ['db', 'url', 'table', 'tables', 'interval', 'relay', 'name', 'again']
@@ -49,10 +46,12 @@ const OPTIONS = ['db', 'url', 'table', 'tables', 'interval', 'relay', 'name', 'a
  * Opens a transactional outbox: invalidations are written in the application's own transactions, so a crash after the
  * commit cannot lose them. A relay sends what is left.
  */
-export async function openOutbox<Db extends Database>(
+export function openOutbox(cache: Cache, options: OutboxOptions<CustomDatabase>): Promise<Outbox>
+export function openOutbox<Db extends Database>(
   cache: Cache,
   options: OutboxOptions<Db>,
-): Promise<Outbox<ConnectionOf<Db>>> {
+): Promise<Outbox<ConnectionOf<Db>>>
+export async function openOutbox(cache: Cache, options: OutboxOptions): Promise<Outbox<unknown>> {
   checkOptions(options ?? null, OPTIONS, 'openOutbox')
   const { url, relay: relays = true } = options
   if ((options.db === undefined) === (url === undefined)) {
