@@ -6,17 +6,12 @@ import { spaceOf, type Definition } from '../cache/definition.ts'
 import type { Space } from '../cache/space.ts'
 import type { Meta } from '../cache/types.ts'
 import type { LiveEntry } from '../cache/walk.ts'
+import type {} from '../telemetry/events.ts'
 import { decodeMutable } from '../values/codec.ts'
 import { parseDuration, type Duration } from '../values/duration.ts'
 import { checkFunction, checkInteger, checkOptions, show } from '../values/options.ts'
 import type { VerifyReport } from './api-types.ts'
 import { liveAmong, scanIds, shownKey } from './keys.ts'
-
-declare module '../cache/events.ts' {
-  interface CacheEvents {
-    verify: [report: VerifyReport]
-  }
-}
 
 export interface VerifyOptions {
   /** How many entries to check. Default 100. Each run goes on where the last one stopped. */

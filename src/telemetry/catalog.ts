@@ -1,6 +1,7 @@
 import type { Runtime } from '../cache/runtime.ts'
 import type { Space } from '../cache/space.ts'
 import { invalidatedBy, isUndelivered } from './changes.ts'
+import type {} from './events.ts'
 
 export type Labels = Record<string, string>
 export type Observe = (value: number, labels: Labels) => void

@@ -150,7 +150,7 @@ test('without Redis an instance tells of that and of its invalidations, and take
   a.mend()
   const later = adminInstance()
   await clock.advance(70_000)
-  expect(a.alerts.map(({ kind }) => kind).sort()).toEqual(kinds)
+  expect(a.alerts.map(({ kind }): string => kind).sort()).toEqual(kinds)
   const { alerts } = await later.get('/api/alerts')
   expect(
     alerts

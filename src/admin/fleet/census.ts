@@ -29,12 +29,12 @@ class Counter {
 
 /** `SCAN` goes by hash, so its first page is a fair sample. It also is much the same one each time, so trends are smooth. */
 async function sample({ client }: RedisServerNode, counter: Counter): Promise<Omit<Census, 'caches'>> {
-  const [[cursor, keys], size, stats] = await Promise.all([
+  const [[cursor, keys], stats] = await Promise.all([
     client.scan(0, 'COUNT', SAMPLE_PER_PRIMARY),
-    client.dbsize(),
-    client.info('stats').then(parseInfo),
+    client.info().then(parseInfo),
   ])
-  counter.add(keys, cursor === '0' ? 1 : size / keys.length)
+  const size = Number(/^keys=(\d+)/.exec(stats(`db${client.options.db ?? 0}`) ?? '')?.[1] ?? 0)
+  counter.add(keys, cursor === '0' ? 1 : size / Math.max(keys.length, 1))
   return { keys: size, expired: Number(stats('expired_keys') ?? 0), evicted: Number(stats('evicted_keys') ?? 0) }
 }
 
