@@ -52,7 +52,9 @@ export async function stockLevels(cache: Cache, db: Database): Promise<Feature> 
     })
     .post('/stock/:sku{[0-9]{1,9}}/sell', async (c) => {
       const sku = Number(c.req.param('sku'))
-      return c.json(await levels.write(sku, () => update(ADD_UNITS, -1, sku)))
+      const row = await update(ADD_UNITS, -1, sku)
+      await levels.invalidate(sku)
+      return c.json(row)
     })
     .post('/stock/:sku{[0-9]{1,9}}/restock', async (c) => {
       const sku = Number(c.req.param('sku'))

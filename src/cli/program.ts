@@ -141,7 +141,9 @@ export function createProgram(): Command {
     .option('--actor <name>', 'by this person or service')
     .option('--action <name>', 'such as refresh, clear or invalidateTag')
     .option('--cache <name>', 'on this cache')
-    .addOption(new Option('--outcome <outcome>', 'that ended so').choices(['ok', 'failed', 'cancelled', 'denied']))
+    .addOption(
+      new Option('--outcome <outcome>', 'that ended so').choices(['ok', 'started', 'failed', 'cancelled', 'denied']),
+    )
     .option('--since <when>', 'such as 2h or 2027-01-05T08:00Z')
     .option('--limit <count>', 'how many entries', upTo(100_000), 50)
   add(
@@ -176,5 +178,5 @@ export function createProgram(): Command {
     [],
     'export CACHE_KEY=$(cachefence keygen)',
   )
-  return program
+  return program.helpCommand('help [command]', 'show the options of a command')
 }

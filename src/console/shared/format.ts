@@ -74,12 +74,18 @@ export function progressText({
   progress: { done, skipped, failed },
 }: Pick<Job, 'action' | 'progress'>): string {
   const others = Object.entries({ skipped, failed }).filter(([, count]) => count > 0)
-  return [`${whole(done)} ${JOB_VERBS[action]}`, ...others.map(([name, count]) => `${whole(count)} ${name}`)].join(', ')
+  return [
+    `${plural(done, action === 'scrub' ? 'server' : 'key')} ${JOB_VERBS[action]}`,
+    ...others.map(([name, count]) => `${whole(count)} ${name}`),
+  ].join(', ')
 }
 
 /** The ids or tags of an audit entry, which keeps only the first few. */
-export function subjectText({ ids, tags, count }: AuditEntry): string {
+export function subjectText({ action, ids, tags, count }: AuditEntry): string {
+  if (action === 'scrub') return count === undefined ? '' : plural(count, 'server')
   const shown = [...(ids ?? []), ...(tags ?? []).map((tag) => `tag ${tag}`)].slice(0, 3)
+  if (action === 'verify' && shown.length > 0)
+    return `${whole(count)} checked, found ${shown.join(', ')}${ids!.length > 3 ? '…' : ''}`
   const all = Math.max(count ?? 0, (ids?.length ?? 0) + (tags?.length ?? 0))
   if (shown.length === 0) return count === undefined ? '' : plural(count, 'key')
   return shown.join(', ') + (all > shown.length ? ` (${whole(all)} in all)` : '')

@@ -45,7 +45,14 @@ export function AuditPage({ query }: PageProps) {
           ['admin', 'Operators'],
           ['app', 'The application'],
         ])}
-        {choice('outcome', 'Outcome', [['', 'Any outcome'], ['ok'], ['failed'], ['cancelled'], ['denied']])}
+        {choice('outcome', 'Outcome', [
+          ['', 'Any outcome'],
+          ['ok'],
+          ['started'],
+          ['failed'],
+          ['cancelled'],
+          ['denied'],
+        ])}
         <button>Search</button>
       </form>
       <Trouble error={error} />

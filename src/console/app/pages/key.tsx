@@ -125,10 +125,10 @@ export function KeyPage({ query }: PageProps) {
   return (
     <>
       <Heading
-        title={text.slice(0, 200)}
+        title={`Key ${text.slice(0, 200)}`}
         about={
           <>
-            A key of <CacheLink name={name} />
+            In <CacheLink name={name} />
           </>
         }
       >

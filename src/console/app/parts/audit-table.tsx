@@ -4,7 +4,7 @@ import { CacheLink, InstanceName, When } from './links.tsx'
 import { Badge } from './panel.tsx'
 import { type Column, Table } from './table.tsx'
 
-const TONES = { ok: 'good', failed: 'bad', denied: 'bad', cancelled: 'warn' } as const
+const TONES = { ok: 'good', failed: 'bad', denied: 'bad', cancelled: 'warn', started: undefined } as const
 
 const COLUMNS: Column<AuditEntry>[] = [
   {

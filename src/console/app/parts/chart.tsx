@@ -107,7 +107,8 @@ export function Chart({ title, times, series, format, stacked = false }: ChartPr
     )
   }
   return (
-    <Panel title={title} aside={legend}>
+    <Panel title={title}>
+      {legend}
       <div class="chart">
         <div class="y" aria-hidden="true">
           {[top, top / 2, 0].map((tick) => (

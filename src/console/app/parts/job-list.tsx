@@ -14,12 +14,11 @@ function Verdict({ report: { cache, mismatched, mismatches } }: { report: NonNul
   return (
     <Notice tone={mismatches.every((each) => each.repaired) ? undefined : 'warn'}>
       {plural(mismatched, 'entry', 'entries')} differed from the source:{' '}
-      {mismatches.map(({ id, key, repaired }, index) => (
-        <span key={id}>
-          {index > 0 && ', '}
-          <code>{key === null ? id : <a href={keyHref(cache, key)}>{keyText(key)}</a>}</code>
-          {repaired && ' (repaired)'}
-        </span>
+      {mismatches.map(({ id, key, repaired }) => (
+        <a key={id} class="badge" href={key === null ? undefined : keyHref(cache, key)}>
+          key {keyText(key ?? id).slice(0, 200)}
+          {repaired && ', repaired'}
+        </a>
       ))}
     </Notice>
   )

@@ -10,7 +10,7 @@ import { Pager, usePaging } from './pager.tsx'
 import { Panel } from './panel.tsx'
 import { Table } from './table.tsx'
 
-const ROWS = 15
+const ROWS = 10
 /** Among a million keys a search may find nothing for many steps. The user decides whether it goes on. */
 const MOST_STEPS = 5
 

@@ -28,7 +28,9 @@ export function InstanceName({ id }: { id: string }) {
 export function When({ time }: { time: number | null | undefined }) {
   const now = useStatus().time
   if (time == null) return <span class="muted">–</span>
-  const span = Math.round(Math.abs(now - time) / 1000) * 1000
+  const exact = Math.abs(now - time)
+  const unit = exact < 60_000 ? 1000 : 60_000
+  const span = Math.floor(exact / unit) * unit
   const text = span < 3000 ? 'just now' : time < now ? `${duration(span)} ago` : `in ${duration(span)}`
   return (
     <time datetime={new Date(time).toISOString()} title={moment(time)}>
