@@ -14,8 +14,8 @@ const EDGE_HEADERS = [
   'cache-tag',
 ]
 const DIRECTIVE = /(?:[^,"]|"[^"]*")+/g
-const FOR_SHARED_CACHES = /^(?:public$|s-maxage=|private=)/i
-const NOT_SHARED = /^(?:private|no-store)$/i
+const SHARED = /^(?:public$|s-maxage=)/i
+const NOT_SHARED = /^(?:private|no-store$)/i
 
 function directivesOf(headers: HeaderBag): string[] {
   return (headers.get('cache-control')?.match(DIRECTIVE) ?? []).map((directive) => directive.trim())
@@ -26,18 +26,18 @@ function append(headers: HeaderBag, name: string, value: string, separator: stri
   headers.set(name, own ? own + separator + value : value)
 }
 
-/** Whether the handler itself has ruled out shared caches. */
+/** Whether the handler has set a `Cache-Control` that does not expressly invite shared caches. */
 export function declaresPrivate(headers: HeaderBag): boolean {
-  return directivesOf(headers).some((directive) => NOT_SHARED.test(directive))
+  if (headers.get('cache-control') === null) return false
+  const own = directivesOf(headers)
+  return own.some((directive) => NOT_SHARED.test(directive)) || !own.some((directive) => SHARED.test(directive))
 }
 
 /** Keeps shared caches from storing the response. What the handler has told browsers stands. */
 export function makePrivate(headers: HeaderBag): void {
-  const own = directivesOf(headers).filter((directive) => !FOR_SHARED_CACHES.test(directive))
-  if (own.length === 0) own.push('no-cache')
-  // Fastly stores a `no-store` response unless it is also `private`.
-  if (!own.some((directive) => directive.toLowerCase() === 'private')) own.unshift('private')
-  headers.set('Cache-Control', own.join(', '))
+  const own = directivesOf(headers).filter((directive) => !SHARED.test(directive) && !/^private/i.test(directive))
+  // Also beside `no-store`, since `private` is the one directive that every CDN obeys.
+  headers.set('Cache-Control', `private, ${own.join(', ') || 'no-cache'}`)
   for (const name of EDGE_HEADERS) headers.delete(name)
 }
 

@@ -7,7 +7,7 @@ type Method = (...args: unknown[]) => unknown
 
 function headersOf(res: ServerResponse): HeaderBag {
   return {
-    get: (name) => (res.hasHeader(name) ? [res.getHeader(name)].flat().join(', ') : null),
+    get: (name) => res.getHeader(name)?.toString() ?? null,
     set: (name, value) => void res.setHeader(name, value),
     delete: (name) => res.removeHeader(name),
   }
@@ -47,7 +47,7 @@ export function holdResponse(res: ServerResponse, method: string, exchange: Exch
   let holding = true
   let cancelTimer: Cancel | undefined
 
-  /** The handler has begun its answer. An error handler looks at `headersSent` before it begins another. */
+  /** The handler has begun its body. An error handler looks at `headersSent` before it begins another. */
   function begin(): void {
     if (isEventStream(headers)) return releaseStream()
     if (cancelTimer !== undefined) return
@@ -87,7 +87,6 @@ export function holdResponse(res: ServerResponse, method: string, exchange: Exch
   methods.writeHead = (...args) => {
     if (!holding) return writeHead.apply(res, args)
     stageHead(res, args)
-    begin()
     return res
   }
   methods.write = (...args) => {

@@ -7,12 +7,22 @@ import { ALL_CACHES, clearedCache, markedTag } from '../coherence/marks.ts'
 import type { LogRecord } from '../coherence/record.ts'
 
 const KEY_LENGTH = 10
+/** Digests kept for each cache, and for the tags. A page of 100 rows would otherwise spend most of its time on them. */
+const REMEMBERED = 4096
 
 /** Keys in one response. Both headers together stay under 3 KB, and nginx allows a response's head 4 KB. */
 export const MOST_KEYS = 128
 
 /** A key to purge, and a wider one that reaches every response that it reaches. */
 export type Purge = readonly [key: string, wider: string]
+
+interface CacheKeys {
+  /** On every response that read the cache. */
+  cleared: string
+  /** Stands in for the entries that a response read there, so every change of one purges it. */
+  anyEntry: string
+  entry: (id: string) => string
+}
 
 /** The edge keys of one prefix. */
 export class EdgeKeys {
@@ -23,7 +33,8 @@ export class EdgeKeys {
   /** Stands in for a response's tags, so every change of a tag purges it. */
   readonly anyTag: string
   readonly #prefix: string
-  readonly #caches = new Map<string, { cleared: string; anyEntry: string }>()
+  readonly #caches = new Map<string, CacheKeys>()
+  readonly #tags = this.#family('tag')
 
   constructor(prefix: string) {
     this.#prefix = prefix
@@ -33,18 +44,18 @@ export class EdgeKeys {
   }
 
   entry(cache: string, id: string): string {
-    return this.#digest(`entry ${cache} ${id}`)
+    return this.cache(cache).entry(id)
   }
 
   tag(tag: string): string {
-    return this.#digest(`tag ${tag}`)
+    return this.#tags(tag)
   }
 
-  /** `cleared` is on every response that read the cache. `anyEntry` stands in for the entries that it read there. */
-  cache(name: string): { cleared: string; anyEntry: string } {
+  cache(name: string): CacheKeys {
     return this.#caches.getOrInsertComputed(name, () => ({
       cleared: this.#digest(`cache ${name}`),
       anyEntry: this.#digest(`any-entry ${name}`),
+      entry: this.#family(`entry ${name}`),
     }))
   }
 
@@ -52,10 +63,10 @@ export class EdgeKeys {
   ofResponse(entries: ReadonlyMap<string, ReadonlySet<string>>, tags: ReadonlySet<string>): string[] {
     const groups = [...entries].map(([cache, names]) => ({
       names,
-      fine: (id: string) => this.entry(cache, id),
+      fine: this.cache(cache).entry,
       coarse: this.cache(cache).anyEntry,
     }))
-    if (tags.size > 0) groups.push({ names: tags, fine: (tag) => this.tag(tag), coarse: this.anyTag })
+    if (tags.size > 0) groups.push({ names: tags, fine: this.#tags, coarse: this.anyTag })
 
     const keys = [this.all, ...entries.keys().map((cache) => this.cache(cache).cleared)]
     let spare = MOST_KEYS - keys.length - groups.length
@@ -89,6 +100,15 @@ export class EdgeKeys {
     }
     if (purges.length > 0) purges.push([this.anyChange, this.anyChange])
     return purges
+  }
+
+  #family(kind: string): (name: string) => string {
+    const known = new Map<string, string>()
+    const compute = (name: string): string => this.#digest(`${kind} ${name}`)
+    return (name) => {
+      if (known.size === REMEMBERED) known.clear()
+      return known.getOrInsertComputed(name, compute)
+    }
   }
 
   #digest(name: string): string {

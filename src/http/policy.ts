@@ -21,6 +21,8 @@ export interface Policy {
   readonly sharedMs: number
 }
 
+const edgeKeys = new WeakMap<Runtime, EdgeKeys>()
+
 /** `where` names the call. */
 export function policyOf(cache: Cache, options: HttpCacheOptions | undefined, where: string): Policy {
   const runtime = runtimeOf(cache)
@@ -30,5 +32,5 @@ export function policyOf(cache: Cache, options: HttpCacheOptions | undefined, wh
   if (shared !== false && sharedMs < 1000) {
     throw new InputError(`shared of ${where} must be at least '1s', since HTTP counts in seconds. Try '5m'.`)
   }
-  return { runtime, keys: new EdgeKeys(runtime.prefix), sharedMs }
+  return { runtime, keys: edgeKeys.getOrInsertComputed(runtime, () => new EdgeKeys(runtime.prefix)), sharedMs }
 }

@@ -10,7 +10,7 @@ import { startRedis } from '../support/redis.ts'
 import { createProject, ROOT, typeErrors } from './project.ts'
 
 const RUN = [...globSync('docs/guides/*.md', { cwd: ROOT }), 'docs/testing.md']
-const CHECKED = [...RUN, 'docs/http.md', 'docs/frameworks.md']
+const CHECKED = [...RUN, 'docs/redis.md', 'docs/http.md', 'docs/frameworks.md']
 
 const fileOf = (page) => `${basename(page, '.md')}.ts`
 const codeOf = (page) =>

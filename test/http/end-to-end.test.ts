@@ -30,7 +30,6 @@ test('a plain SQL UPDATE shows in the browser, while Varnish goes on serving the
     await expect.poll(() => purged(id, etag)).toBe(true)
   }
 
-  await expect.poll(site.settled, { timeout: 60_000 }).toBe(true)
   for (const [id, price] of Object.entries({ 1: '40.00', 2: '25.00', 3: '30.00' })) {
     expect(await visit(id)).toEqual({ price, status: 200, fromVarnish: false })
     expect(await visit(id)).toEqual({ price, status: 304, fromVarnish: true })

@@ -157,6 +157,22 @@ test("a backlog collapses to its cache's key, and spares other caches", async ()
   expect(edge.calls.length).toBeLessThan(30)
 })
 
+test('a backlog of tags collapses to the key of everything, and stays bounded while the edge is down', async () => {
+  const { cache } = await startFilled()
+  let mostWaiting = 0
+  cache.on('purge', ({ waiting }) => (mostWaiting = Math.max(mostWaiting, waiting)))
+  edge.before = () => Promise.reject(new Error('Down'))
+  for (const round of range(10)) {
+    await writer.cache.invalidateTag(range(1000).map((at) => `other:${round}:${at}`))
+    await fleet.advance('30s')
+  }
+  edge.before = () => {}
+  await fleet.advance('31s')
+  expect(purged()).toEqual(PAGES)
+  expect(mostWaiting).toBeGreaterThan(1000)
+  expect(mostWaiting).toBeLessThanOrEqual(2500)
+})
+
 test('one instance purges for the fleet, and another takes over what it still owed', async () => {
   const first = await startFilled()
   const second = startPurger(instance().cache, edge)

@@ -167,6 +167,16 @@ describe.each(FRAMEWORKS)('%s', (framework) => {
     expect(personal.headers.get('cache-control')).toBe('private, max-age=31536000, immutable')
   })
 
+  test.each([
+    ['no-cache', 'private, no-cache'],
+    ['max-age=60', 'private, max-age=60'],
+    ['public, private="x-a, x-b", max-age=60', 'private, max-age=60'],
+    ['', 'private, no-cache'],
+  ])("the handler's Cache-Control of '%s' does not make a response shared", async (own, sent) => {
+    await using app = await start({}, () => ({ headers: { 'cache-control': own }, body: 'text' }))
+    expect((await app.get('/')).headers.get('cache-control')).toBe(sent)
+  })
+
   test('a stream that ends in time is treated as a whole body', async () => {
     await using timeless = new Cache({ prefix: 'shop' }, { clock: new VirtualClock() })
     await using app = await startApp(framework, timeless, SHARED, () => ({

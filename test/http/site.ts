@@ -1,6 +1,6 @@
 import { createCache } from 'cachefence'
 import { runtimeOf } from '../../src/cache/runtime.ts'
-import { freePort, LOOPBACK } from '../support/process.ts'
+import { freePort, LOOPBACK, waitFor } from '../support/process.ts'
 import { startPostgres } from '../support/postgres.ts'
 import { startRedis } from '../support/redis.ts'
 import { startShop } from '../support/shop.ts'
@@ -24,14 +24,13 @@ export async function startSite() {
   const startShops = () => Promise.all(ports.map(start))
   const shops = await startShops()
 
-  /** Whether the purges that a first start owes, of everything and of the caches that the feed clears, are over. */
-  const settled = async () => {
-    const [key] = await redis.client.keys('shop:~purge:*:checkpoint')
-    const { position } = await store.sync({ epoch: '', after: 0, member: null, settle: false, roster: false })
-    return key !== undefined && (await redis.client.get(key))!.endsWith(`"position":${position}}`)
-  }
-  const { store } = runtimeOf(stack.use(createCache({ redis: redis.url, prefix: 'shop' })))
-  await store.ready()
+  const { view } = runtimeOf(stack.use(createCache({ redis: redis.url, prefix: 'shop' })))
+  await waitFor(() => view.sync().then(() => true))
+  const started = view.position
+  // A first start owes purges of everything. The checkpoint passes them once the last has been made.
+  const checkpoint = async () => redis.client.get((await redis.client.keys('shop:~purge:*:checkpoint'))[0]!)
+  await waitFor(async () => Number(/"position":(-?\d+)/.exec(await checkpoint())![1]) >= started, { timeout: 60_000 })
+
   const kept = stack.move()
-  return { db, shops, startShops, url: varnish.url, settled, [Symbol.asyncDispose]: () => kept.disposeAsync() }
+  return { db, shops, startShops, url: varnish.url, [Symbol.asyncDispose]: () => kept.disposeAsync() }
 }

@@ -4,13 +4,21 @@ import type { Cache, DefineOptions, Definition, Stored } from '../../index.ts'
 import { kindOf } from '../../values/options.ts'
 import { CACHEFENCE, type Injected } from './module.ts'
 
-/** A provider of one defined cache. It goes in a module's `providers`, and names the cache in the decorators. */
-export interface CacheProvider<K, V, R = Stored<V>> extends FactoryProvider<Definition<K, V, R>> {
+/**
+ * A provider of one defined cache. It goes in a module's `providers`, and names the cache in the decorators. `R` is
+ * what is stored, and `Absent` what a read gives if nothing loads.
+ */
+export interface CacheProvider<K, V, R = Stored<V>, Absent = undefined> extends FactoryProvider {
   provide: symbol
+  /** Carries the types. It is never set. */
+  types?: { definition: Definition<K, V, R>; absent: Absent }
 }
 
 /** The type of what `InjectCache` injects. */
-export type CacheOf<Provider> = Provider extends CacheProvider<infer K, infer V, infer R> ? Definition<K, V, R> : never
+export type CacheOf<Provider> =
+  Provider extends CacheProvider<infer K, infer V, infer R, infer Absent> ? Definition<K, V, R | Absent> : never
+
+type Given<Options> = Options | Injected<Options>
 
 /**
  * Takes the options of `cache.define`, or a factory that makes them from other providers.
@@ -19,8 +27,10 @@ export type CacheOf<Provider> = Provider extends CacheProvider<infer K, infer V,
  * export const Profiles = provideCache<number, User>({ name: 'user:profile', ttl: '30m' })
  */
 export function provideCache<K, V, R = Stored<V>>(
-  options: DefineOptions<K, V, R> | Injected<DefineOptions<K, V, R>>,
-): CacheProvider<K, V, R> {
+  options: Given<DefineOptions<K, V, R> & { load: object; filter?: undefined }>,
+): CacheProvider<K, V, R, never>
+export function provideCache<K, V, R = Stored<V>>(options: Given<DefineOptions<K, V, R>>): CacheProvider<K, V, R>
+export function provideCache(options: Given<DefineOptions<any, any>>): CacheProvider<any, any> {
   if (typeof options !== 'object' || options === null) {
     throw new InputError(`provideCache needs options, such as { name: 'user', ttl: '30m' }, not ${kindOf(options)}.`)
   }
@@ -28,8 +38,7 @@ export function provideCache<K, V, R = Stored<V>>(
   return {
     provide: Symbol('name' in options ? `provideCache('${options.name}')` : 'provideCache'),
     inject: [CACHEFENCE, ...inject],
-    useFactory: async (cache: Cache, ...dependencies: unknown[]) =>
-      cache.define((await useFactory(...dependencies)) as DefineOptions<K, V>) as unknown as Definition<K, V, R>,
+    useFactory: async (cache: Cache, ...dependencies: unknown[]) => cache.define(await useFactory(...dependencies)),
   }
 }
 

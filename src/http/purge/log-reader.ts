@@ -42,7 +42,7 @@ export class LogReader {
   }
 
   async restore(): Promise<void> {
-    const saved = (await this.#runtime.records.read(this.#record)) as Partial<Checkpoint> | undefined
+    const saved = await this.#runtime.records.read<Partial<Checkpoint>>(this.#record)
     if (saved?.format !== 1 || typeof saved.epoch !== 'string' || !Number.isSafeInteger(saved.position)) return
     if (saved.position! > NO_POSITION) [this.#epoch, this.#position] = [saved.epoch, saved.position!]
   }

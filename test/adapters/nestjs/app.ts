@@ -1,7 +1,14 @@
 import { Controller, Get, Injectable, Module, Param, Put, UseGuards } from '@nestjs/common'
 import type { Cache } from 'cachefence'
-import { Cached, CachefenceModule, type CacheOf, InjectCache } from 'cachefence/nestjs'
-import { Invalidates, InvalidatesTags, provideCache } from 'cachefence/nestjs'
+import {
+  Cached,
+  CachefenceModule,
+  type CacheOf,
+  InjectCache,
+  Invalidates,
+  InvalidatesTags,
+  provideCache,
+} from 'cachefence/nestjs'
 
 export interface User {
   name: string

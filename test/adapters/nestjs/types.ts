@@ -9,6 +9,7 @@ class Money {
   }
 }
 
+const Loaded = provideCache({ name: 'loaded', ttl: '1m', load: (id: number) => id })
 const Plain = provideCache<number, Money>({ name: 'plain', ttl: '1m' })
 const Revived = provideCache<number, Money, Money>({
   name: 'revived',
@@ -67,6 +68,12 @@ export class Service {
   // @ts-expect-error The method takes no user.
   @InvalidatesTags((user: User) => [user.org])
   async wrongTags(_id: number): Promise<void> {}
+
+  async mayMiss(revived: CacheOf<typeof Revived>, loaded: CacheOf<typeof Loaded>): Promise<number> {
+    // @ts-expect-error Without a loader a read may give nothing.
+    void (await revived.get(1)).cents
+    return loaded.get(1)
+  }
 
   async injected(names: CacheOf<typeof Names>): Promise<string | undefined> {
     // @ts-expect-error The key is a string.
