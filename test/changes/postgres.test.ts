@@ -165,6 +165,21 @@ test('the slot of an earlier mapping is dropped once it has been idle for a minu
   await s.expectGone('DELETE FROM users WHERE id = 2', SOME, { user: [2] })
 })
 
+test('a slot that outgrew max_slot_wal_keep_size is made anew, and clears', async () => {
+  await using s = await scene()
+  const { expectGone } = s
+  await (await s.start()).close()
+  const configure = (change) => s.db.query(`ALTER SYSTEM ${change}`).then(() => s.db.query('SELECT pg_reload_conf()'))
+  await configure('SET max_slot_wal_keep_size = 0')
+  await waitFor(async () => {
+    await s.db.query('UPDATE users SET org_id = 1 WHERE id = 1; SELECT pg_switch_wal()')
+    await s.db.query('CHECKPOINT')
+    return (await s.db.query(`${SLOTS} AND wal_status = 'lost'`)).length
+  }).finally(() => configure('RESET max_slot_wal_keep_size'))
+  await expectGone(() => s.start(), SOME)
+  await expectGone('DELETE FROM users WHERE id = 2', SOME, { user: [2] })
+})
+
 test('a slot that someone else has moved on clears', async () => {
   await using s = await scene()
   const { expectGone } = s

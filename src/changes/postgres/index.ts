@@ -1,4 +1,3 @@
-import { sleep } from '../../base/clock.ts'
 import { InputError } from '../../base/errors.ts'
 import type { Cache } from '../../cache/cache.ts'
 import { runtimeOf } from '../../cache/runtime.ts'
@@ -10,7 +9,7 @@ import { codeOf, connect, INSUFFICIENT_PRIVILEGE } from './connection.ts'
 import type { Plan, Position } from './prepare.ts'
 import { coverageOf, uncovered } from './publication.ts'
 import { runSession } from './session.ts'
-import { checkServer, dropSlotAndPublication, familyOf, slotsOf } from './slot.ts'
+import { checkServer, dropSlotAndPublication, familyOf, releasedSlotsOf } from './slot.ts'
 
 export * from '../exports.ts'
 
@@ -21,8 +20,6 @@ export interface PostgresOptions extends FollowOptions {
 
 const SCHEMES = ['postgres', 'postgresql']
 const EXAMPLE = 'postgres://app:secret@localhost:5432/shop'
-const RELEASE_MS = 2000
-const RELEASE_POLL_MS = 50
 
 /**
  * Invalidates whatever a commit changes, whoever made it, by logical replication. Every instance may call this: one
@@ -85,13 +82,9 @@ export async function dropPostgresFeed(
   const { select } = control
   const [row] = await select<{ database: string }>('SELECT current_database() AS database')
   const family = familyOf(prefix, name, row!.database)
-
-  // The server takes a moment to see that a feed has closed.
-  const deadline = clock.now() + RELEASE_MS
-  let slots = await slotsOf(select, family)
-  for (; slots.some((slot) => slot.reader !== null); slots = await slotsOf(select, family)) {
-    if (clock.now() > deadline) throw new FeedError(`An instance still follows the feed '${name}'. Close it first.`)
-    await sleep(clock, RELEASE_POLL_MS)
+  const slots = await releasedSlotsOf(select, family, clock)
+  if (slots.some((slot) => slot.reader !== null)) {
+    throw new FeedError(`An instance still follows the feed '${name}'. Close it first.`)
   }
   const publications = await select<{ name: string }>(
     'SELECT pubname AS name FROM pg_publication WHERE starts_with(pubname, $1)',

@@ -6,7 +6,7 @@ import type { Catalog } from './catalog.ts'
 import type { Address, Select, Session } from './connection.ts'
 import { parseLsn } from './pgoutput.ts'
 import { coverageOf, replacePublication, type Coverage } from './publication.ts'
-import { dropSlot, slotsOf } from './slot.ts'
+import { dropSlot, releasedSlotsOf } from './slot.ts'
 
 export interface Position {
   /** The cluster and its timeline. In another, the same number is another place. */
@@ -38,7 +38,7 @@ export async function prepare(
   // An embedded cache ends with its process, and so does its slot.
   const temporary = feed.runtime.redis === undefined
   const slot = temporary ? plan.family + randomBytes(6).toString('hex') : name
-  const existing = (await slotsOf(select, slot))[0]
+  const [existing] = await releasedSlotsOf(select, slot, feed.clock)
   if (existing?.reader != null) {
     throw new FeedError(
       `The slot ${slot} is in use by process ${existing.reader}. That passes within 10 s after a takeover. ` +

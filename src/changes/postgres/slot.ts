@@ -1,5 +1,6 @@
 import { hash } from 'node:crypto'
 import { escapeIdentifier } from 'pg'
+import { sleep, type Clock } from '../../base/clock.ts'
 import { InputError } from '../../base/errors.ts'
 import type { FeedRunner } from '../feed.ts'
 import type { Select } from './connection.ts'
@@ -21,6 +22,8 @@ interface Server {
   standby: boolean
 }
 
+const RELEASE_MS = 2000
+const RELEASE_POLL_MS = 50
 const LARGE_SLOT_BYTES = 1024 ** 3
 const ABANDONED_AFTER_MS = 60_000
 
@@ -43,7 +46,7 @@ export function familyOf(prefix: string, feed: string, database: string): string
   return `cachefence_${readable}_${hash('sha256', JSON.stringify([prefix, feed, database])).slice(0, 8)}_`
 }
 
-export function slotsOf(select: Select, family: string): Promise<Slot[]> {
+function slotsOf(select: Select, family: string): Promise<Slot[]> {
   return select<Slot>(
     `SELECT slot_name AS name, active_pid AS reader,
       CASE WHEN wal_status <> 'lost' THEN confirmed_flush_lsn END AS confirmed,
@@ -51,6 +54,14 @@ export function slotsOf(select: Select, family: string): Promise<Slot[]> {
     FROM pg_replication_slots WHERE starts_with(slot_name, $1) AND database = current_database()`,
     [family],
   )
+}
+
+/** As `slotsOf`, but gives the server a moment to see that a reader has left. */
+export async function releasedSlotsOf(select: Select, family: string, clock: Clock): Promise<Slot[]> {
+  for (const deadline = clock.now() + RELEASE_MS; ; await sleep(clock, RELEASE_POLL_MS)) {
+    const slots = await slotsOf(select, family)
+    if (slots.every((slot) => slot.reader === null) || clock.now() > deadline) return slots
+  }
 }
 
 export async function dropSlot(select: Select, name: string): Promise<void> {
