@@ -5,7 +5,9 @@ import { interleave } from './rounds.ts'
 import { startWorker } from './worker.ts'
 import { prepare, type Result, round, type Workload } from './workload.ts'
 
-export const WORKLOAD_MODULE = import.meta.resolve('./workload.ts')
+const WORKLOAD_MODULE = import.meta.resolve('./workload.ts')
+/** Lets the optimizing compiler finish before anything is measured. */
+const WARM_UP_ROUNDS = 3
 
 export interface Comparison {
   contenders: readonly ContenderName[]
@@ -27,5 +29,6 @@ export async function compare(workload: Workload, comparison: Comparison): Promi
 
   const workers = contenders.map(() => stack.use(startWorker(WORKLOAD_MODULE)))
   await Promise.all(workers.map((worker, index) => worker.call(prepare, contenders[index]!, target, workload)))
+  await Promise.all(workers.map((worker) => worker.call(round, roundMs * WARM_UP_ROUNDS)))
   return await interleave(workers, rounds, (worker) => withRedisCost(servers, () => worker.call(round, roundMs)))
 }

@@ -25,13 +25,17 @@ export interface Workload {
   encrypt?: boolean
   /** The time that the loader takes, once the cache is warm. */
   loadMs?: number
-  /** A fixed rate of calls in place of `callers`. */
+  /** A fixed rate of calls in place of `callers`. A `mix` then also counts its old reads. */
   perSecond?: number
 }
 
 export interface Result extends Measurement {
   /** Loads per 1,000 operations. */
   loads: number
+  /** Per 1,000 operations, the reads that gave a value from before an invalidation that had returned. */
+  oldReads: number
+  /** Milliseconds of this process's CPU per operation, on all its threads. */
+  cpu: number
 }
 
 const BATCH = 100
@@ -55,7 +59,10 @@ class Trial {
   readonly workload: Workload
   readonly keys: BenchKey[]
   readonly instances: Contender[] = []
+  /** For each key, the row's version at the source, and the latest whose invalidation has returned. */
+  readonly versions = new Map<BenchKey, { written: number; invalidated: number }>()
   loads = 0
+  oldReads = 0
   /** Calls made in earlier rounds, so that each round goes on where the last one stopped. */
   done = 0
   isWarm = false
@@ -72,8 +79,22 @@ class Trial {
   readonly load = async (key: BenchKey): Promise<Row> => {
     const { loadMs, bytes, dates } = this.workload
     this.loads++
-    if (this.isWarm && loadMs) await sleep(loadMs)
-    return makeRow(nameOf(key), bytes, dates)
+    const row = makeRow(nameOf(key), bytes, dates)
+    if (!this.isWarm || !loadMs) return row
+    row.version = this.versions.get(key)?.written
+    return sleep(loadMs, row)
+  }
+
+  async checkedStep(instance: Contender, key: BenchKey, invalidates: boolean): Promise<void> {
+    const versions = this.versions.getOrInsert(key, { written: 0, invalidated: 0 })
+    if (invalidates) {
+      const written = ++versions.written
+      await instance.invalidate(key)
+      versions.invalidated = Math.max(versions.invalidated, written)
+    } else {
+      const { invalidated } = versions
+      if (Number((await instance.get(key))!.version ?? 0) < invalidated) this.oldReads++
+    }
   }
 
   async open(name: ContenderName, redis: Setup['redis']): Promise<void> {
@@ -127,6 +148,7 @@ class Trial {
         }))
         return (index) => {
           const { instance, key, invalidates } = steps[(this.done + index) % MIX.steps]!
+          if (this.workload.perSecond) return this.checkedStep(instance, key, invalidates)
           return invalidates ? instance.invalidate(key) : instance.get(key)
         }
       }
@@ -142,11 +164,14 @@ export async function prepare(name: ContenderName, redis: Setup['redis'], worklo
   await trial.open(name, redis)
   await trial.warm()
   operation = trial.operation()
+  // The first change on a new Redis waits out a lease.
+  if (workload.kind === 'mix') await trial.instances[0]!.invalidate('warm-up')
 }
 
 export async function round(ms: number): Promise<Result> {
   const { kind, l1, keys, callers, perSecond, bytes = 0 } = trial.workload
-  const loadsBefore = trial.loads
+  trial.loads = trial.oldReads = 0
+  const cpuBefore = process.cpuUsage()
   const timeEvery = kind === 'hit' && l1 !== false && l1 >= keys ? 101 : kind === 'mix' ? 7 : 1
   const operations = kind === 'fill' ? Math.ceil(MOST_BYTES_PER_ROUND / bytes) : Infinity
   const measured = await (perSecond
@@ -154,7 +179,8 @@ export async function round(ms: number): Promise<Result> {
     : drive(operation, { ms, callers, timeEvery, operations }))
   trial.done += measured.operations
 
-  const loads = trial.loads - loadsBefore
+  const { user, system } = process.cpuUsage(cpuBefore)
+  const { loads, oldReads } = trial
   if (kind !== 'mix') assert.equal(loads, kind === 'fill' ? measured.operations : 0, `Unexpected loads in '${kind}'`)
   const keysPerCall = kind === 'getMany' ? BATCH : 1
   return {
@@ -162,5 +188,7 @@ export async function round(ms: number): Promise<Result> {
     operations: measured.operations * keysPerCall,
     perSecond: measured.perSecond * keysPerCall,
     loads: (loads / measured.operations) * 1000,
+    oldReads: (oldReads / measured.operations) * 1000,
+    cpu: (user + system) / 1000 / (measured.operations * keysPerCall),
   }
 }

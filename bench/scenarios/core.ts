@@ -62,14 +62,19 @@ export default {
     const remote = speed.filter(([label]) => !label.startsWith('L1'))
     printFigures('Latency of a call, p50', remote, 'p50', millis)
     printFigures('Latency of a call, p99', remote, 'p99', millis)
+    printFigures('Node.js CPU per operation', speed, 'cpu', millis)
     printFigures('Redis CPU per operation', remote, 'redisCpu', millis)
 
-    const sourceLoad = await measure(SOURCE_LOAD, quick ? 1 : 3, quick ? 300 : 700)
-    printFigures(
-      'Loads reaching the source per 1,000 calls, at 10,000 calls/s (lower is better)',
-      sourceLoad,
-      'loads',
-      count,
-    )
+    for (const [label, outcomes] of await measure(SOURCE_LOAD, quick ? 1 : 3, quick ? 300 : 700)) {
+      const loads = outcomes.map((outcome) => outcome.loads)
+      printTable(
+        `${label}, at 10,000 calls/s (lower is better)`,
+        ['Per 1,000 calls', ...contenders, `To ${PEERS[0]}`],
+        [
+          ['Loads reaching the source', ...loads.map(count), ratio(loads[0]! / loads[1]!)],
+          ['Old reads after an invalidation returned', ...outcomes.map(({ oldReads }) => count(oldReads)), ''],
+        ],
+      )
+    }
   },
 } satisfies Scenario
