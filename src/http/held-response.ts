@@ -77,7 +77,8 @@ export function holdResponse(res: ServerResponse, method: string, exchange: Exch
     const held = release(false)
     try {
       res.writeHead(res.statusCode)
-      if (held !== undefined) write.call(res, held)
+      if (held === undefined) flushHeaders.call(res)
+      else write.call(res, held)
     } catch (error) {
       // A bad status would have been thrown at the handler. From a timer it would end the process.
       res.destroy(error as Error)
@@ -108,7 +109,7 @@ export function holdResponse(res: ServerResponse, method: string, exchange: Exch
   }
   methods.flushHeaders = () => {
     if (holding) releaseStream()
-    flushHeaders.call(res)
+    else flushHeaders.call(res)
   }
   methods.setHeader = (name, value) => {
     setHeader.call(res, name, value)

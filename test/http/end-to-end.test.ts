@@ -1,12 +1,12 @@
-import { chromium } from 'playwright-core'
 import { expect, test } from 'vitest'
+import { launchBrowser } from '../console/browser.ts'
 import { isHit } from '../support/varnish.ts'
 import { ask } from './apps.ts'
 import { startSite } from './site.ts'
 
 test('a plain SQL UPDATE shows in the browser, while Varnish goes on serving the other pages', async () => {
   await using site = await startSite()
-  await using browser = await chromium.launch({ executablePath: '/usr/bin/chromium', args: ['--no-sandbox'] })
+  await using browser = await launchBrowser()
   const tab = await browser.newPage()
   const session = await tab.context().newCDPSession(tab)
   await session.send('Network.enable')

@@ -72,7 +72,7 @@ export function startFastly({ perWindow = 100_000, windowMs = 3_600_000 } = {}) 
     }
     used += keys.length
     accept(keys)
-    return [200, Object.fromEntries(keys.map((key, at) => [key, `108-1391560174-${974_124 + at}`]))]
+    return [200, Object.fromEntries(keys.map((key, at) => [key, `purge-${at}`]))]
   })
 }
 
