@@ -25,6 +25,7 @@ export const PROGRAMS: Program[] = [
   { package: 'fonts-dejavu-core', provides: '/usr/share/fonts/**/*.ttf' },
   { package: 'openssl', provides: 'openssl' },
   { package: 'curl', provides: 'curl' },
+  { package: 'bsdutils', provides: 'script' },
 ]
 
 /** `PATH`, then the folders where Debian keeps server programs off an ordinary user's `PATH`. */

@@ -1,4 +1,4 @@
-import { LineCounter, parseDocument } from 'yaml'
+import { LineCounter, parseDocument, visit } from 'yaml'
 import { InputError, messageOf } from '../base/errors.ts'
 import { checkName, checkOptions, show } from '../values/options.ts'
 import { nameOf, readText } from './text-file.ts'
@@ -41,6 +41,13 @@ function parse(text: string): unknown {
         : "Check the indentation, and quote any text that holds '{' or ':'."
     throw new InputError(`Line ${line}, column ${col} is not valid YAML or JSON (${cause}). ${hint}`)
   }
+  visit(document, {
+    Alias(_, alias) {
+      if (alias.resolve(document)) return
+      const { line } = lineCounter.linePos(alias.range![0])
+      throw new InputError(`Line ${line} has an alias without an anchor. Quote any text that begins with '*'.`)
+    },
+  })
   return document.toJS({ reviver: withEnvironment })
 }
 

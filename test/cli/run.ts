@@ -1,0 +1,41 @@
+import { writeFileSync } from 'node:fs'
+import { join } from 'node:path'
+import { spawnServer, tempDir } from '../support/process.ts'
+
+export const MAIN = join(import.meta.dirname, '../../src/cli/main.ts')
+
+/** Starts the command with no settings but `env`. */
+export function start(args, env = {}, command = [process.execPath, MAIN]) {
+  const server = spawnServer(command[0], [...command.slice(1), ...args], {
+    env: { PATH: process.env.PATH, ...env },
+    stdio: 'pipe',
+  })
+  const text = { stdout: '', stderr: '' }
+  for (const name of ['stdout', 'stderr']) server.child[name].on('data', (chunk) => (text[name] += chunk))
+  const result = server.exited.then((code) => ({
+    code,
+    ...text,
+    get json() {
+      return JSON.parse(text.stdout)
+    },
+  }))
+  return { ...server, result }
+}
+
+/** Runs it to its end. `args` is a list, or words with spaces between them. */
+export function run(args, env = {}, input = '') {
+  const { child, result } = start(typeof args === 'string' ? args.split(' ') : args, env)
+  child.stdin.on('error', () => {}).end(input)
+  return result
+}
+
+/** Starts it on a terminal. */
+export function startOnTerminal(words, env) {
+  return start([], env, ['script', '-qec', `exec '${process.execPath}' '${MAIN}' ${words}`, '/dev/null'])
+}
+
+export function file(name, content) {
+  const path = join(tempDir('cli'), name)
+  writeFileSync(path, content)
+  return path
+}
