@@ -11,6 +11,7 @@ const BATCH = 250
 const SMALL_ROW = 50
 const LIMIT = { concurrency: 64 }
 const READS_PER_SECOND = 2000
+const REMOVAL_MS = 2000
 const FILTER_KEYS = 100_000
 
 const range = (length: number, first = 0): number[] => Array.from({ length }, (_, index) => first + index)
@@ -109,7 +110,7 @@ async function onNewRedis(
 export default {
   about:
     'Calls that touch many entries, each on a new Redis. Every entry has the one tag. The longest command is from ' +
-    "Redis's slow log, and covers the fill and the removal of void entries too. `refreshAll` runs with a 1 ms " +
+    "Redis's slow log, and covers the fill and the start of the removal of void entries too. `refreshAll` runs with a 1 ms " +
     `loader and a limit of ${LIMIT.concurrency} loads, under ${READS_PER_SECOND} reads a second of random keys.`,
 
   async run({ quick, wants }) {
@@ -119,15 +120,20 @@ export default {
       for (const entries of [1000, 1_000_000 / scale]) {
         const row = onNewRedis(async (redis, worker) => {
           const ms = await worker.call(voidAll, redis.url, call, entries)
-          const removed = async () => (await redis.client.dbsize()) < 20
-          const removal = await timed(() => waitFor(removed, { timeout: 120_000 }))
-          return [`\`${call}\``, entries, millis(ms), millis(removal)]
+          await sleep(REMOVAL_MS)
+          // The few keys that are no entries are rounded away.
+          const left = Math.floor((await redis.client.dbsize()) / 100) * 100
+          return [`\`${call}\``, entries, millis(ms), entries - left]
         })
         voiding.push(await row)
       }
     }
     const longest = 'Longest Redis command'
-    printTable('Voiding every entry', ['Call', 'Entries', 'The call took', 'Gone from Redis after', longest], voiding)
+    printTable(
+      'Voiding every entry',
+      ['Call', 'Entries', 'The call took', `Unlinked within ${millis(REMOVAL_MS)}`, longest],
+      voiding,
+    )
 
     const refreshing = []
     for (const entries of wants('refreshAll') ? [10_000 / scale, 100_000 / scale] : []) {
