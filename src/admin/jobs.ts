@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto'
-import { ignore, repeat } from '../base/async.ts'
+import { abortable, ignore, repeat } from '../base/async.ts'
 import { detached } from '../base/clock.ts'
 import { BulkRefreshError, OverloadedError, type KeyFailure } from '../base/errors.ts'
 import type { Runtime } from '../cache/runtime.ts'
@@ -35,6 +35,7 @@ const idsOf = (data: unknown): string[] => (Array.isArray(data) ? (data as strin
 /** Bulk actions. Each runs on the instance that started it, and has a record through which the others see or cancel it. */
 export class Jobs {
   readonly #runtime: Runtime
+  readonly #closing = new AbortController()
   readonly #running = new Map<string, { job: Job; controller: AbortController; ended?: Promise<void> }>()
 
   constructor(runtime: Runtime) {
@@ -42,6 +43,7 @@ export class Jobs {
     runtime.onClose(async () => {
       const running = [...this.#running.values()]
       for (const { controller } of running) controller.abort()
+      this.#closing.abort()
       await Promise.all(running.map(({ ended }) => ended ?? Promise.resolve()))
     })
   }
@@ -131,7 +133,8 @@ export class Jobs {
     })
     let outcome: Pick<Job, 'state' | 'error'> = { state: 'done', error: null }
     try {
-      await work(job, signal)
+      // A cancelled call waits for its loads in flight, but `close()` must not wait for a loader that hangs.
+      await abortable(work(job, signal), this.#closing.signal)
     } catch (error) {
       if (error instanceof BulkRefreshError) job.failures = this.failuresOf(error.failures)
       const cause = explain(this.#runtime, job.cache ?? undefined, error)

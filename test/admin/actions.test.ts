@@ -275,6 +275,13 @@ describe('a bulk action', () => {
     gate.open()
   })
 
+  test('is cancelled by close(), which does not wait for its loader', async () => {
+    const { job, elsewhere, gate, cache, clock } = await paused()
+    await clock.run(cache.close(), 2000)
+    expect((await elsewhere.get(`/api/jobs/${job.id}`)).state).toBe('cancelled')
+    gate.open()
+  })
+
   test('is refused while four others run', async () => {
     const { post, gate } = await paused()
     for (const _ of range(3)) expect((await post(`${USERS}/refresh-all`)).status).toBe(202)

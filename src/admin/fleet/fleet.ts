@@ -17,8 +17,10 @@ const MOST_INSTANCES = 1000
 export class Timeline {
   readonly fine = new History(STEP_MS, 5 * MINUTE_MS)
   readonly coarse = new History(30_000, HOUR_MS)
+  latest = 0
 
   add(time: number, tally: Tally): void {
+    this.latest = time
     this.fine.add(time, tally)
     this.coarse.add(time, tally)
   }
@@ -107,5 +109,6 @@ export class Fleet {
       peer.dead ||= now - Math.max(peer.heardAt, this.#deafUntil) > DEAD_AFTER_MS
       if (peer.dead && now - peer.heardAt > FORGET_AFTER_MS) this.peers.delete(id)
     }
+    for (const [name, { latest }] of this.caches) if (this.now - latest > HOUR_MS) this.caches.delete(name)
   }
 }
