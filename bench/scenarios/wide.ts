@@ -34,7 +34,7 @@ export default {
   about:
     'One thing changed at a time from rows of 450 bytes under 5,000 string keys. L2 hits and fills have 128 callers ' +
     '(16 at 500 KB). The peer is layered-loader, the fastest in `core`, which gives dates back as strings and joins ' +
-    'the fields of an object key with no escaping. For tags it is bentocache.',
+    'the fields of an object key with no escaping. For tags it is bentocache. CPU time is for each operation.',
 
   async run({ quick, wants }) {
     const timing = quick ? { rounds: 1, roundMs: 100 } : { rounds: 3, roundMs: 150 }
@@ -50,10 +50,10 @@ export default {
           count(theirs?.perSecond),
           ratio(theirs && ours!.perSecond / theirs.perSecond),
         ]
-        const cpu = path === 'L1 hit' ? [] : [ours!.redisCpu, theirs?.redisCpu]
+        const cpu = path === 'L1 hit' ? [] : [ours!.cpu, theirs?.cpu, ours!.redisCpu, theirs?.redisCpu]
         rows.push([label, ...speed, ...[ours!.p99, theirs?.p99, ...cpu].map(millis)])
       }
-      const cpu = path === 'L1 hit' ? [] : ['Redis CPU for each', 'Peer']
+      const cpu = path === 'L1 hit' ? [] : ['Node.js CPU', 'Peer', 'Redis CPU', 'Peer']
       printTable(path, ['Variant', 'Per second', 'Peer', 'Ratio', 'p99', 'Peer', ...cpu], rows)
     }
   },
