@@ -1,7 +1,7 @@
 import { coalesced, ignore } from '../../base/async.ts'
 import { StoreError } from '../../base/errors.ts'
 import { Line } from './line.ts'
-import { Shard } from './shard.ts'
+import { Shard, type Witness } from './shard.ts'
 import { addressOf, SlotMap, type SlotRanges } from './slot-map.ts'
 import { labelOf, type Plan } from './target.ts'
 
@@ -9,7 +9,7 @@ import { labelOf, type Plan } from './target.ts'
 const ASKED_AT_ONCE = 2
 
 /** The lines to a Cluster's nodes, each opened when first needed, and the slot map learned through them. */
-export class ClusterNodes {
+export class ClusterNodes implements Witness {
   map: SlotMap | undefined
 
   readonly #plan: Plan
@@ -36,10 +36,8 @@ export class ClusterNodes {
   readonly refresh: () => Promise<void> = coalesced(async () => {
     this.#askedAt = performance.now()
     const up = [...this.#lines].filter(([, line]) => line.link).map(([label]) => label)
-    const first = this.#turn++ % up.length
-    const some = [...up.slice(first), ...up.slice(0, first)].slice(0, ASKED_AT_ONCE)
     const all = () => [...this.#plan.seeds.map(labelOf), ...(this.map?.primaries ?? []), ...(this.map?.replicas ?? [])]
-    this.#adopt(await this.#ask(some).catch(() => this.#ask(all())))
+    this.#adopt(await this.#ask(this.#someOf(up)).catch(() => this.#ask(all())))
   })
 
   /** Refreshes in the background, unless that was begun in the last `ms`. */
@@ -49,9 +47,25 @@ export class ClusterNodes {
     this.refresh().catch(ignore)
   }
 
+  isPrimary(label: string): boolean {
+    return this.map?.primaries.includes(label) === true
+  }
+
+  /** A failover needs the votes of other primaries, so if none of them answers, none is assumed. */
+  async isReplaced(label: string): Promise<boolean> {
+    const others = this.map!.primaries.filter((other) => other !== label && !this.#lines.get(other)?.error)
+    const theirs = await this.#ask(this.#someOf(others)).catch(ignore)
+    return theirs !== undefined && !theirs.primaries.includes(label)
+  }
+
   close(): void {
     this.#closed = true
     for (const line of this.#lines.values()) line.close()
+  }
+
+  #someOf(labels: string[]): string[] {
+    const first = this.#turn++ % labels.length
+    return [...labels.slice(first), ...labels.slice(0, first)].slice(0, ASKED_AT_ONCE)
   }
 
   async #ask(labels: string[]): Promise<SlotMap> {
@@ -78,7 +92,7 @@ export class ClusterNodes {
   #open(label: string): Line<Shard> {
     const line = new Line({
       timeout: this.#timeout,
-      create: () => new Shard(this.#timeout),
+      create: () => new Shard(this.#timeout, this),
       dial: (shard) => this.connect(shard, label),
     })
     if (this.#closed) line.close()

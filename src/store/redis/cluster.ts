@@ -15,6 +15,11 @@ const TROUBLED_MAP_AGE_MS = 100
 const PROMPT_REDIRECTIONS = 3
 const RETRY_MS = 10
 
+const isRedirection = (error: unknown): error is Refusal =>
+  error instanceof Refusal && /^(MOVED|ASK|TRYAGAIN)\b/.test(error.reply)
+
+const unserved = (slot: number): StoreError => new StoreError(`No node of the Cluster serves slot ${slot}.`)
+
 /** Sends each task to its slot's primary, and follows the slot when it moves. A shard that is down fails alone. */
 export class ClusterTopology implements Topology {
   readonly sharded = true
@@ -32,7 +37,7 @@ export class ClusterTopology implements Topology {
     this.#homeSlot = slotOf(names.head)
     this.#home = new Line({
       timeout,
-      create: () => new Shard(timeout),
+      create: () => new Shard(timeout, this.#nodes),
       dial: (shard) => this.#dialHome(shard),
       changed: () => context.changed(),
     })
@@ -40,12 +45,14 @@ export class ClusterTopology implements Topology {
   }
 
   atHome<Result>(task: Task<Result>): Promise<Result> {
-    return this.#follow(this.#homeSlot, true, task)
+    const slot = this.#homeSlot
+    return this.#send(slot, true, task).catch((error: unknown) => this.#follow(slot, true, task, error))
   }
 
   at<Result>(key: string, task: Task<Result>): Promise<Result> {
     if (!this.#nodes.map) return this.#home.use(() => this.at(key, task))
-    return this.#follow(slotOf(key), false, task)
+    const slot = slotOf(key)
+    return this.#send(slot, false, task).catch((error: unknown) => this.#follow(slot, false, task, error))
   }
 
   shards(): Promise<{ names: string[]; layout: string }> {
@@ -64,31 +71,16 @@ export class ClusterTopology implements Topology {
     this.#nodes.close()
   }
 
-  /** The nodes learn of a move one after another, so the map may be behind. The owner's redirection is not. */
+  /** The nodes learn of a move one after another, so the map may be behind. A read of the head corrects it. */
   async #dialHome(shard: Shard): Promise<void> {
+    const { head } = this.#context.names
     await this.#nodes.refresh()
-    const deadline = systemClock.now() + this.#context.timeout
-    for (;;) {
-      const owner = this.#ownerOf(this.#homeSlot)
-      const keys = [this.#context.names.head]
-      const refusal = await this.#nodes
-        .line(owner)
-        .use((node) => node.send('mget', keys))
-        .catch((error: unknown) => error)
-      if (!(refusal instanceof Refusal) || !refusal.reply.startsWith('MOVED') || systemClock.now() > deadline) {
-        await this.#nodes.connect(shard, owner)
-        break
-      }
-      this.#nodes.map!.owners[this.#homeSlot] = this.#destinationOf(refusal)
-    }
+    const answerer = await this.at(head, (server) => server.call('mget', [head]).then(() => server))
+    const owner = answerer instanceof Shard ? answerer.label : this.#nodes.map!.owners[this.#homeSlot]!
+    await this.#nodes.connect(shard, owner)
+    // The slot may move even before the line has taken this link into use.
+    shard.onMoved = () => void setImmediate(() => this.#home.replace(shard))
     await this.#context.subscribe(shard)
-    shard.onMoved = () => this.#home.replace(shard)
-  }
-
-  #ownerOf(slot: number): string {
-    const owner = this.#nodes.map!.owners[slot]
-    if (owner === undefined) throw new StoreError(`No node of the Cluster serves slot ${slot}.`)
-    return owner
   }
 
   #destinationOf({ reply, label }: Refusal): string {
@@ -96,23 +88,28 @@ export class ClusterTopology implements Topology {
     return announced(this.#context.plan.options, label, host, port)
   }
 
-  async #follow<Result>(slot: number, home: boolean, task: Task<Result>): Promise<Result> {
-    const nodes = this.#nodes
-    const startedAt = systemClock.now()
-    let importer: string | undefined
+  #send<Result>(slot: number, home: boolean, task: Task<Result>): Promise<Result> {
+    this.#nodes.refreshAfter(MAP_AGE_MS)
+    if (home) return this.#home.use(task)
+    const owner = this.#nodes.map!.owners[slot]
+    return owner === undefined ? Promise.reject(unserved(slot)) : this.#nodes.line(owner).use(task)
+  }
+
+  /** Runs the task wherever Redis redirects it, for up to `timeout`. Any other error is final. */
+  async #follow<Result>(slot: number, home: boolean, task: Task<Result>, error: unknown): Promise<Result> {
+    const deadline = systemClock.now() + this.#context.timeout
     for (let redirections = 0; ; redirections++) {
-      nodes.refreshAfter(MAP_AGE_MS)
+      this.#nodes.refreshAfter(TROUBLED_MAP_AGE_MS)
+      const prompt = redirections < PROMPT_REDIRECTIONS
+      if (!isRedirection(error) || (!prompt && systemClock.now() > deadline)) throw error
+      const refusal = error
+      if (refusal.reply.startsWith('MOVED')) this.#moved(slot, refusal)
+      if (refusal.reply.startsWith('TRYAGAIN') || !prompt) await sleep(systemClock, RETRY_MS)
       try {
-        if (importer) return await nodes.line(importer).use((shard) => task(shard.importing()))
-        return await (home ? this.#home : nodes.line(this.#ownerOf(slot))).use(task)
-      } catch (error) {
-        nodes.refreshAfter(TROUBLED_MAP_AGE_MS)
-        const code = error instanceof Refusal ? /^(MOVED|ASK|TRYAGAIN)\b/.exec(error.reply)?.[0] : undefined
-        const patient = redirections < PROMPT_REDIRECTIONS || systemClock.now() - startedAt < this.#context.timeout
-        if (code === undefined || !patient) throw error
-        importer = code === 'ASK' ? this.#destinationOf(error as Refusal) : undefined
-        if (code === 'MOVED') this.#moved(slot, error as Refusal)
-        if (code === 'TRYAGAIN' || redirections >= PROMPT_REDIRECTIONS) await sleep(systemClock, RETRY_MS)
+        if (!refusal.reply.startsWith('ASK')) return await this.#send(slot, home, task)
+        return await this.#nodes.line(this.#destinationOf(refusal)).use((shard) => task(shard.importing()))
+      } catch (next) {
+        error = next
       }
     }
   }

@@ -6,8 +6,6 @@ import type { Topology } from './topology.ts'
 
 type SwapReply = [version: number, head: string | null, ...outcomes: (string | number | null)[]]
 
-const filled = <Item>(count: number, item: Item): Item[] => Array<Item>(count).fill(item)
-
 /** Reads and swaps. On one primary a batch is one command; on a Cluster, one write of many commands to each shard. */
 export class Entries {
   readonly #topology: Topology
@@ -36,7 +34,7 @@ export class Entries {
     return this.#topology.at(asked[0]!, (server) =>
       server.call<(string | null)[]>('mget', asked).then((values) => {
         const head = withHead ? headOf(values.pop(), server.lineage) : null
-        return { values, lineages: filled(keys.length, server.lineage), head }
+        return { values, lineages: keys.map(() => server.lineage), head }
       }),
     )
   }
@@ -57,8 +55,8 @@ export class Entries {
 
     return this.#topology.at(keys[0]!, async (server) => {
       const reply = await server.run<SwapReply>(script, keys, args)
-      const values = filled<string | null>(swaps.length, null)
-      const done = filled(swaps.length, true)
+      const values = swaps.map((): string | null => null)
+      const done = swaps.map(() => true)
       const garbage: number[] = []
       for (let at = 2; at < reply.length; at += 2) {
         const index = reply[at] as number
@@ -66,7 +64,7 @@ export class Entries {
         if (typeof outcome === 'number') garbage.push(index)
         else [done[index], values[index]] = [false, outcome ?? null]
       }
-      const lineages = filled(swaps.length, server.lineage)
+      const lineages = swaps.map(() => server.lineage)
       return { values, lineages, head: headOf(reply[1], server.lineage), done, garbage, version: reply[0] }
     })
   }

@@ -1,5 +1,7 @@
+import type { Socket } from 'node:net'
 import type { Command, Redis, RedisOptions } from 'ioredis'
 import { messageOf, StoreError } from '../../base/errors.ts'
+import { Gatherer } from './gatherer.ts'
 import { clientOptions, labelOf } from './target.ts'
 import { Watchdog } from './watchdog.ts'
 
@@ -27,6 +29,9 @@ const AS_TEXT = { replyEncoding: 'utf8' } as const
 /** Node.js gives an error without a message when every address of a host refuses. */
 const causeOf = (error: unknown): string => messageOf(error instanceof AggregateError ? error.errors[0] : error)
 
+/** Rises when the socket connects, and with each byte that it reads. */
+const progressOf = (socket: Socket | undefined): number => (!socket || socket.connecting ? 0 : socket.bytesRead + 1)
+
 /** One connection, for one lifetime: once it has failed it stays so, and nothing sent on it is ever sent again. */
 export class Link {
   label = 'an unknown address'
@@ -40,12 +45,13 @@ export class Link {
 
   #client: Redis | undefined
   #Command!: typeof Command
+  #outlet: Gatherer | undefined
   #retired = false
 
   constructor(timeout: number) {
     this.watchdog = new Watchdog(
       timeout,
-      () => this.#client?.stream?.bytesRead ?? 0,
+      () => progressOf(this.#client?.stream),
       (waited) => this.fail(`did not answer within ${waited} ms`),
     )
   }
@@ -72,18 +78,17 @@ export class Link {
   /** Rejects with a `StoreError`. */
   send<Reply>(name: string, args: readonly (string | number)[]): Promise<Reply> {
     if (this.failure) return Promise.reject(this.failure)
-    const command = new this.#Command(name, args as string[], AS_TEXT)
+    // Arguments given to the constructor go through `flat`, which takes longer than all the rest of a command.
+    const command = new this.#Command(name, [], AS_TEXT)
+    command.args = args.map(String)
     this.watchdog.start()
-    this.#client!.sendCommand(command)
+    this.#client!.sendCommand(command, this.#outlet as Socket | undefined)
     return command.promise.then(this.#answered, this.#failed) as Promise<Reply>
   }
 
-  /** Sends the commands of this tick in one write. */
+  /** From now on, the commands of one tick leave in one write. */
   gather(): void {
-    const stream = this.#client?.stream
-    if (stream?.writableCorked !== 0) return
-    stream.cork()
-    process.nextTick(() => stream.uncork())
+    this.#outlet ??= new Gatherer((text) => !this.failure && this.#client!.stream.write(text))
   }
 
   /** Ends the connection because of what the server did, which `fault` words. */
@@ -118,7 +123,8 @@ export class Link {
 
   /** The client's error is not kept as the cause: it holds the command's arguments, and so users' values. */
   readonly #failed = (error: Error): never => {
-    if (error.name !== 'ReplyError' || UNFIT.test(error.message)) this.fail(`cannot be used: ${causeOf(error)}`)
+    if (error.name !== 'ReplyError') this.fail('closed the connection')
+    else if (UNFIT.test(error.message)) this.fail(`cannot be used: ${error.message}`)
     this.#answered(undefined)
     throw new Refusal(this.label, error.message)
   }

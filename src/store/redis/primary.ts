@@ -48,7 +48,6 @@ export class Primary extends Link implements Server {
   }
 
   call<Reply>(name: string, args: readonly (string | number)[], asking = false): Promise<Reply> {
-    if (this.#kind === 'cluster') this.gather()
     if (performance.now() - this.#probedAt >= PROBE_MS) void this.#startProbe()
     if (asking) this.send('asking', []).catch(ignore)
     const reply = this.send<Reply>(name, args)

@@ -53,5 +53,5 @@ function stillNamed(named: string, term: string): boolean {
 }
 
 function outwaitOldPrimary(until: number): Promise<void> {
-  return new Promise((resolve) => systemClock.background(until - systemClock.now(), resolve))
+  return new Promise((resolve) => systemClock.background(Math.max(until - systemClock.now(), 0), resolve))
 }

@@ -1,3 +1,4 @@
+import type { RedisOptions } from 'ioredis'
 import { lineageOf, parseInfo, type Info } from './lineage.ts'
 import { Primary, type Server } from './primary.ts'
 
@@ -9,16 +10,51 @@ export function slotHistory(info: Info): string {
   return info('cluster_my_epoch') ?? ''
 }
 
+/** A node that was heard from this recently cannot have been replaced since: a failover takes longer. */
+const SHORTEST_FAILOVER_MS = 1000
+
+/** The rest of the Cluster. */
+export interface Witness {
+  /** By this instance's slot map. A node that is taking in its first slot is not. */
+  isPrimary(label: string): boolean
+  /** Asks other nodes whether this one has lost its slots. */
+  isReplaced(label: string): Promise<boolean>
+}
+
 /** A link to one node of a Cluster. */
 export class Shard extends Primary {
+  readonly #witness: Witness
   #currentEpoch = ''
+  #connected = false
+  #heardAt = -Infinity
 
-  constructor(timeout: number) {
+  constructor(timeout: number, witness: Witness) {
     super(timeout, 'cluster')
+    this.#witness = witness
+    this.gather()
   }
 
+  /** The others are asked only from the first command on, since their links may be waiting for this one. */
+  override async connect(options: RedisOptions): Promise<void> {
+    await super.connect(options)
+    this.#connected = true
+    this.doubt()
+  }
+
+  /**
+   * A primary that was frozen answers the commands that waited for it before it learns of its failover. So after a
+   * silence, even one of this instance's own making, its replies count only if another node still lists it.
+   */
   override term = async (): Promise<string> => {
+    const sentAt = performance.now()
+    const listed = this.#witness.isPrimary(this.label)
     const info = parseInfo(await this.send<string>('cluster', ['info']))
+    if (this.#connected) {
+      const silent = performance.now() - this.#heardAt > SHORTEST_FAILOVER_MS
+      if (silent && listed && (await this.#witness.isReplaced(this.label)))
+        throw this.fail('was replaced in a failover')
+      this.#heardAt = sentAt
+    }
     this.#currentEpoch = info('cluster_current_epoch') ?? ''
     return slotHistory(info)
   }

@@ -16,14 +16,19 @@ export class Subscriptions {
     const name = this.#start + channel
     this.#handlers.set(name, handler)
     const link = this.#link
-    link?.send('ssubscribe', [name]).catch((error: StoreError) => {
-      if (!isRefusal(error, 'MOVED')) link.close(error)
-    })
+    if (link) subscribe(link, [name]).catch((error: StoreError) => link.close(error))
   }
 
   readonly attach = async (link: Link): Promise<void> => {
     this.#link = link
     link.onMessage = (channel, message) => link === this.#link && this.#handlers.get(channel)?.(message)
-    if (this.#handlers.size > 0) await link.send('ssubscribe', [...this.#handlers.keys()])
+    if (this.#handlers.size > 0) await subscribe(link, [...this.#handlers.keys()])
   }
+}
+
+/** A redirection is no failure: the link reports it through `onMoved`, and is replaced. */
+async function subscribe(link: Link, channels: string[]): Promise<void> {
+  await link.send('ssubscribe', channels).catch((error: unknown) => {
+    if (!isRefusal(error, 'MOVED')) throw error
+  })
 }

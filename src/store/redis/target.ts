@@ -157,7 +157,7 @@ export function reachable({ natMap }: RedisOptions, host: string, port: number):
 }
 
 /** The options of a client that connects once, when told to, and never sends a command a second time. */
-export function clientOptions(options: RedisOptions) {
+export function clientOptions(options: RedisOptions): RedisOptions & { replyMapping: 'legacy' } {
   const { host, tls } = options
   return {
     ...options,
@@ -173,5 +173,5 @@ export function clientOptions(options: RedisOptions) {
     autoResendUnfulfilledCommands: false,
     maintNotifications: 'disabled',
     disconnectTimeout: 0,
-  } satisfies RedisOptions
+  }
 }
