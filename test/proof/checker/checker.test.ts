@@ -110,6 +110,12 @@ describe('P3', () => {
     expect(broken(...before, load(900, 950))).toEqual([])
   })
 
+  test('a reader may load for itself after three loads in a row have left it nothing', () => {
+    const failed = [0, 30, 60].map((start) => load(start, start + 30, { goodFor: 0 }))
+    expect(broken(...failed, load(95, 200), load(100, 250))).toEqual([])
+    expect(broken(...failed.slice(1), load(95, 200), load(100, 250))).toEqual(['P3'])
+  })
+
   test('a dead instance’s load must be taken over within 3 s', () => {
     const died = [load(0, 100, { goodFor: 0 }), fault(100, 100, { crash: true })]
     expect(broken(...died, load(3000, 3500), read(50, 3501, 3000))).toEqual([])

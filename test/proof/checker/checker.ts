@@ -3,8 +3,8 @@ import type { Event, Violation } from './history.ts'
 import { Ledger } from './ledger.ts'
 import { checkError, checkFreshness, checkIdentity, checkVersion } from './safety.ts'
 
-/** How far back a rule can look: the longest that a load is good for, plus the recovery from a fault before it. */
-const MEMORY_MS = 30_000
+/** How far back a rule can look: the longest that a load is good for, plus the longest that a change lingers. */
+const MEMORY_MS = 60_000
 const VIOLATIONS_KEPT = 20
 
 /** Judges a history by the promises. Events may come in any order, and a long history in rounds. */

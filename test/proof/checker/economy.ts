@@ -2,7 +2,9 @@
 import { EVERYTHING, keyScope, type Load, overlaps, type Read, tagScope, type Violation } from './history.ts'
 import type { Ledger } from './ledger.ts'
 
-export const TAKEOVER_MS = 3000
+const TAKEOVER_MS = 3000
+/** A reader that has waited in vain for so many loads in a row loads for itself, or it could wait for ever. */
+const LOADS_WAITED_FOR = 3
 
 export interface Timing {
   /** The most that passes, with no fault, between a load and the steps in Redis before or after it. */
@@ -11,6 +13,7 @@ export interface Timing {
   recovery: number
 }
 
+const endsWithOtherKeys = (read: Read) => read.call === 'getMany'
 const isRefresh = (call: string) => call.startsWith('refresh')
 
 /** The changes that may have undone `load` by `time`, or `undefined` if it cannot be relied on for another reason. */
@@ -18,7 +21,7 @@ function changesSince(ledger: Ledger, { slack, recovery }: Timing, load: Load, t
   if (time + slack >= load.start + load.goodFor) return undefined
   if (ledger.faults.some((fault) => overlaps(fault, load.start - recovery, time))) return undefined
   const scopes = [keyScope(load.cache, load.key), load.cache, EVERYTHING, ...load.tags.map(tagScope)]
-  return ledger.changesDuring(scopes, load.start - slack, time)
+  return ledger.changesDuring(scopes, load.start - slack, time, slack)
 }
 
 /** P3: a key is not loaded while an earlier load of it is running or still good, unless something changed it. */
@@ -31,12 +34,26 @@ export function checkOneLoad(ledger: Ledger, timing: Timing, load: Load): Violat
         other.schema === load.schema &&
         changesSince(ledger, timing, other, load.start)?.length === 0,
     )
-  return earlier && { promise: 'P3', message: 'a key was loaded twice', witness: [earlier, load] }
+  if (earlier === undefined || loadsInARowBefore(ledger, timing, earlier) >= LOADS_WAITED_FOR) return undefined
+  return { promise: 'P3', message: 'a key was loaded twice', witness: [earlier, load] }
+}
+
+/** The other loads that kept the key busy, without a break, up to this one. */
+function loadsInARowBefore(ledger: Ledger, { slack }: Timing, first: Load): number {
+  const others = ledger.loadsOf(keyScope(first.cache, first.key)).filter((load) => load.start < first.start)
+  let busySince = first.start
+  let count = 0
+  for (const { start, end } of others.toSorted((a, b) => b.end - a.end)) {
+    if (end + slack < busySince) break
+    busySince = Math.min(busySince, start)
+    count++
+  }
+  return count
 }
 
 /** P3: a reader is never left for 3 s with nobody loading its key, even if the instance that did has died. */
 export function checkTakeover(ledger: Ledger, { recovery }: Timing, read: Read): Violation | undefined {
-  if (read.end - read.start <= TAKEOVER_MS) return undefined
+  if (read.end - read.start <= TAKEOVER_MS || endsWithOtherKeys(read)) return undefined
   if (ledger.faults.some((fault) => !fault.crash && overlaps(fault, read.start - recovery, read.end))) return undefined
   const loads = ledger.loadsOf(keyScope(read.cache, read.key)).filter((load) => overlaps(load, read.start, read.end))
   let last: Load | undefined
@@ -55,7 +72,8 @@ export function checkInvisibleRefresh(ledger: Ledger, timing: Timing, read: Read
   const scope = keyScope(read.cache, read.key)
   const loads = ledger.loadsOf(scope)
   const awaited = loads.find((load) => load.start === read.value?.born && load.end > read.start + timing.slack)
-  if (awaited === undefined && read.source !== 'load' && read.error !== 'SourceError') return undefined
+  const loadFailed = read.error === 'SourceError' && !endsWithOtherKeys(read)
+  if (awaited === undefined && read.source !== 'load' && !loadFailed) return undefined
 
   for (const cached of loads) {
     if (cached.schema !== read.schema || cached.end + timing.slack >= read.start) continue
@@ -71,7 +89,10 @@ export function checkInvisibleRefresh(ledger: Ledger, timing: Timing, read: Read
     // A later load may have put a value in its place that lives less long, or has other tags.
     const later = loads.filter((load) => load.end > cached.start && load.start < read.start && load.goodFor > 0)
     const undone = (load: Load) => !changesSince(ledger, timing, load, read.end)?.every(({ call }) => isRefresh(call))
-    if (later.some(undone)) continue
+    if (later.some(undone) || loads.some((load) => load.skipped && overlaps(load, cached.start, read.end))) continue
+    // `refreshTag` cannot refresh a key that only gets the tag from a load in flight. It voids that load.
+    const retagged = later.some((load) => String(load.tags) !== String(cached.tags))
+    if (retagged && changes!.some(({ call }) => call === 'refreshTag')) continue
     return { promise: 'P4', message: 'a refresh made a reader wait for a load', witness: [cached, ...changes!, read] }
   }
   return undefined

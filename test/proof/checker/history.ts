@@ -59,8 +59,12 @@ export interface Change extends Call {
   /** Whether it resolved, and was asked to confirm. Any other change may have had its effect, but promises nothing. */
   confirmed: boolean
   version?: number
+  /** Whether it may cause loads outside its scopes. */
+  unbounded?: boolean
   /** For how long after its end it may go on causing loads, as with `again`. */
   lingers?: number
+  /** The same, but only if it met a fault, as with a `write` that is taken for dead. */
+  lingersAfterFault?: number
 }
 
 export interface Load extends Span {
@@ -72,6 +76,8 @@ export interface Load extends Span {
   tags: string[]
   /** For how long after its start no other load of the key is called for. 0 if it failed or was not to be stored. */
   goodFor: number
+  /** It asked not to be stored, which turns a refresh into an invalidation. */
+  skipped?: true
 }
 
 /** While one lasts, P1 and P2 hold, but the promises about loading once and not waiting are off. */

@@ -1,4 +1,4 @@
-import { type Change, type Event, type Fault, keyScope, type Load, overlaps, type Read } from './history.ts'
+import { type Change, type Event, EVERYTHING, type Fault, keyScope, type Load, overlaps, type Read } from './history.ts'
 
 const NONE: readonly never[] = []
 
@@ -80,10 +80,14 @@ export class Ledger {
   }
 
   /** The changes in any of the scopes, confirmed or not, that may have been at work between the two times. */
-  changesDuring(scopes: readonly string[], start: number, end: number): Change[] {
-    return scopes.flatMap((scope) =>
-      (this.#changes.get(scope) ?? NONE).filter((change) => overlaps(change, start - (change.lingers ?? 0), end)),
-    )
+  changesDuring(scopes: readonly string[], start: number, end: number, slack: number): Change[] {
+    const atWork = (change: Change) => {
+      const { lingers = 0, lingersAfterFault = 0 } = change
+      if (overlaps(change, start - lingers, end)) return true
+      if (!overlaps(change, start - lingersAfterFault, end)) return false
+      return this.faults.some((fault) => overlaps(fault, change.start, change.end + slack))
+    }
+    return scopes.flatMap((scope) => (this.#changes.get(scope) ?? NONE).filter(atWork))
   }
 
   /** Drops what ended before `time`, except the strongest promise made in each scope. */
@@ -92,7 +96,7 @@ export class Ledger {
       for (const timeline of timelines.values()) timeline.forget(time)
     }
     this.faults = this.faults.filter((fault) => fault.end >= time)
-    keepOnly(this.#changes, (change) => change.end + (change.lingers ?? 0) >= time)
+    keepOnly(this.#changes, (change) => change.end >= time)
     keepOnly(this.#loads, (load) => load.end >= time)
     keepOnly(this.rollbacks, (rollback, all) => !all.some((other) => other.start > rollback.end && other.end < time))
   }
@@ -100,7 +104,7 @@ export class Ledger {
   #addChange(change: Change): void {
     if (change.call === 'set') this.sets.set(change.cutoff, change)
     for (const scope of change.scopes) {
-      this.#changes.getOrInsert(scope, []).push(change)
+      this.#changes.getOrInsert(change.unbounded ? EVERYTHING : scope, []).push(change)
       if (change.effect === 'restores') this.rollbacks.getOrInsert(scope, []).push(change)
       if (!change.confirmed) continue
       if (change.effect !== 'restores') this.confirmed[change.effect].getOrInsertComputed(scope, byCutoff).add(change)

@@ -22,7 +22,9 @@ export function checkFreshness(ledger: Ledger, read: Read): Violation | undefine
       witness: origin === undefined ? [change, read] : [origin, change, read],
     }
   }
-  let violation = judge(own, value.born) ?? judge(read.cache, value.born) ?? judge(EVERYTHING, value.born)
+  let violation = judge(own, value.born) ?? judge(read.cache, value.born)
+  // `clearAll` leaves login sessions alone.
+  if (read.call !== 'checkSession') violation ??= judge(EVERYTHING, value.born)
   for (const [tag, born] of value.tags) violation ??= judge(tagScope(tag), born)
   return violation
 }
@@ -78,5 +80,7 @@ const ALLOWED_ERRORS = {
 /** P5: trouble with Redis never fails a read, and a change fails only in the documented ways. */
 export function checkError(call: Read | Change): Violation | undefined {
   if (call.error === undefined || ALLOWED_ERRORS[call.type].has(call.error)) return undefined
+  // A login session has no source to fall back on.
+  if (call.call === 'checkSession' && call.error === 'StoreError') return undefined
   return { promise: 'P5', message: `${call.call} must not reject with ${call.error}`, witness: [call] }
 }

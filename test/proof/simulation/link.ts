@@ -1,0 +1,146 @@
+import { StoreError } from '../../../src/base/errors.ts'
+import type { StoreListener } from '../../../src/store/port.ts'
+import type { Random } from '../workload/random.ts'
+import type { Redis } from './redis.ts'
+import type { Process, World } from './world.ts'
+
+const TIMEOUT_MS = 500
+/** The longest that a message takes on a healthy link. */
+export const LATENCY_MS = 2
+
+/** A step's work in Redis: each part is atomic, runs after the one before, and may be the last that gets through. */
+export type Parts = (() => void)[]
+
+/** The network between one instance and Redis. It keeps no order, since the port promises none. */
+export class Link {
+  /** The share of messages that vanish, and of those that come up to `lateBy` ms late. */
+  loss = 0
+  lateness = 0
+  lateBy = 0
+  /** Whether pushes are lost while commands get through. */
+  deaf = false
+  up = false
+  readonly handlers = new Map<string, (message: string) => void>()
+
+  readonly #world: World
+  readonly #process: Process
+  readonly #redis: Redis
+  readonly #random: Random
+  readonly #inFlight = new Set<(error: Error) => void>()
+  readonly #awaitingUp = new Set<PromiseWithResolvers<void>>()
+  #listener: StoreListener | undefined
+  #cuts = 0
+  #downCause: Error | undefined
+
+  constructor(world: World, process: Process, redis: Redis, random: Random) {
+    this.#world = world
+    this.#process = process
+    this.#redis = redis
+    this.#random = random
+  }
+
+  open(listener: StoreListener): void {
+    this.#listener = listener
+    this.#redis.subscribers.add(this.#push)
+    this.#process.deliver(this.#latency(), this.#follow)
+  }
+
+  close(): void {
+    this.#listener = undefined
+    this.#redis.subscribers.delete(this.#push)
+    this.#goDown(new StoreError('The store is closed.'))
+  }
+
+  /** Drops the connection until the result is called. What was sent may still arrive. */
+  cut(): () => void {
+    this.#cuts++
+    this.#process.deliver(this.#latency(), this.#follow)
+    return () => {
+      this.#cuts--
+      this.#process.deliver(this.#latency(), this.#follow)
+    }
+  }
+
+  ready(): Promise<void> {
+    if (this.up) return Promise.resolve()
+    if (this.#downCause !== undefined) return Promise.reject(this.#downCause)
+    const waiter = Promise.withResolvers<void>()
+    this.#awaitingUp.add(waiter)
+    return waiter.promise
+  }
+
+  /** Runs the parts in Redis, and answers with what `result` gives after the last. */
+  request<Result>(parts: Parts, result: () => Result): Promise<Result> {
+    if (!this.up) return this.ready().then(() => this.request(parts, result))
+    return new Promise((resolve, reject) => {
+      const fail = (error: unknown): void => void (finish(), reject(error))
+      const cancelTimeout = this.#process.after(TIMEOUT_MS, () => fail(new StoreError('Redis did not answer in time.')))
+      const finish = (): void => void (cancelTimeout(), this.#inFlight.delete(fail))
+      this.#inFlight.add(fail)
+
+      let next = 0
+      const arrive = (): void => {
+        try {
+          parts[next++]?.()
+          if (next < parts.length) return this.#send(arrive)
+          const answer = result()
+          this.#receive(() => void (finish(), resolve(answer)))
+        } catch (error) {
+          if (!(error instanceof StoreError)) throw error
+          this.#receive(() => fail(error))
+        }
+      }
+      this.#send(arrive)
+    })
+  }
+
+  publish(channel: string, message: string): void {
+    if (this.up) this.#send(() => this.#redis.publish(channel, message))
+  }
+
+  #send(arrive: () => void): void {
+    if (!this.#isLost()) this.#world.after(this.#latency(), arrive)
+  }
+
+  #receive(arrive: () => void): void {
+    if (!this.#isLost()) this.#process.deliver(this.#latency(), arrive)
+  }
+
+  #isLost(): boolean {
+    return this.#cuts > 0 || (this.loss > 0 && this.#random.chance(this.loss))
+  }
+
+  #latency(): number {
+    if (this.lateness > 0 && this.#random.chance(this.lateness)) return this.#random.scale(LATENCY_MS, this.lateBy)
+    return 0.05 + this.#random.next() ** 3 * (LATENCY_MS - 0.05)
+  }
+
+  #goDown(error: Error): void {
+    this.up = false
+    this.#downCause = error
+    for (const fail of this.#inFlight) fail(error)
+    for (const waiter of this.#awaitingUp) waiter.reject(error)
+    this.#awaitingUp.clear()
+  }
+
+  /** The client notices the state of its connection. */
+  readonly #follow = (): void => {
+    if (this.#listener === undefined) return
+    if (this.#cuts > 0 && this.#downCause === undefined) {
+      const error = new StoreError('The connection was lost.')
+      this.#goDown(error)
+      this.#listener.down(error)
+    } else if (this.#cuts === 0 && !this.up) {
+      this.up = true
+      this.#downCause = undefined
+      for (const waiter of this.#awaitingUp) waiter.resolve()
+      this.#awaitingUp.clear()
+      this.#listener.up()
+    }
+  }
+
+  readonly #push = (channel: string, message: string): void => {
+    if (!this.up || this.deaf || !this.#process.alive || !this.handlers.has(channel)) return
+    this.#receive(() => this.up && this.handlers.get(channel)?.(message))
+  }
+}

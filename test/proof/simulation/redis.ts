@@ -1,0 +1,124 @@
+import { ControlRecord, type Parts, randomWord } from '../../../src/store/memory/control.ts'
+import { Indexes } from '../../../src/store/memory/indexes.ts'
+import { Keyspace } from '../../../src/store/memory/keyspace.ts'
+import { LOG_CHANNEL } from '../../../src/store/port.ts'
+import type { Random } from '../workload/random.ts'
+import type { World } from './world.ts'
+
+const SLOTS = 8
+const CONTROL_PARTS: (keyof Parts)[] = ['head', 'log', 'marks', 'clears', 'members', 'declarations', 'jobs']
+const WALL_CLOCK_START = 1_800_000_000_000
+
+/** One primary, made of the embedded store's parts. */
+export class Shard {
+  lineage: string
+  /** Its wall clock, less the world's time. */
+  clockOffset = WALL_CLOCK_START
+  /** The sum of its clock's jumps backward. */
+  setBack = 0
+  /** Whether it is out of memory, and refuses to store. */
+  full = false
+  readonly keyspace: Keyspace
+  readonly indexes: Indexes
+  readonly time: () => number
+
+  constructor(world: World, lineage: string) {
+    this.lineage = lineage
+    this.time = () => world.now + this.clockOffset
+    this.keyspace = new Keyspace(this.time)
+    this.indexes = new Indexes(this.keyspace, this.time)
+  }
+}
+
+export type Subscriber = (channel: string, message: string) => void
+
+/** A Redis of one shard or several, and the ways in which it loses data. The first shard has the control record. */
+export class Redis {
+  readonly shards: Shard[]
+  readonly control: ControlRecord
+  readonly subscribers = new Set<Subscriber>()
+  readonly #owners: Shard[]
+  /** Drawn, not hashed: the keys of login sessions differ from one replay to the next. */
+  readonly #slots = new Map<string, number>()
+  readonly #random: Random
+
+  constructor(world: World, random: Random, shardCount: number) {
+    this.#random = random
+    this.shards = Array.from({ length: shardCount }, () => new Shard(world, randomWord(random.next)))
+    this.#owners = Array.from({ length: SLOTS }, () => random.pick(this.shards))
+    this.control = new ControlRecord({
+      lineage: () => this.home.lineage,
+      time: this.home.time,
+      random: random.next,
+      publish: (record) => this.publish(LOG_CHANNEL, record),
+    })
+  }
+
+  get home(): Shard {
+    return this.shards[0]!
+  }
+
+  ownerOf(key: string): Shard {
+    if (this.shards.length === 1) return this.home
+    return this.#owners[this.#slots.getOrInsertComputed(key, () => this.#random.integer(0, SLOTS - 1))]!
+  }
+
+  publish(channel: string, message: string): void {
+    for (const subscriber of this.subscribers) subscriber(channel, message)
+  }
+
+  /** Takes a snapshot, or stops a replica from following. The result restarts from it, or fails over to it. */
+  snapshot(shard: Shard): () => void {
+    const keyspace = structuredClone(shard.keyspace.state)
+    const control = shard === this.home ? structuredClone(this.control.state) : undefined
+    return () => {
+      shard.lineage = randomWord(this.#random.next)
+      shard.keyspace.state = keyspace
+      if (control !== undefined) this.control.state = control
+      for (const key of keyspace.slots.keys()) if (this.ownerOf(key) !== shard) shard.keyspace.remove(key)
+    }
+  }
+
+  flush(shard: Shard): void {
+    shard.keyspace.state = { slots: new Map(), bytes: 0 }
+    if (shard === this.home) this.control.state = {}
+  }
+
+  evictKeys(share: number): void {
+    for (const { keyspace } of this.shards) {
+      for (const key of keyspace.state.slots.keys()) if (this.#random.chance(share)) keyspace.remove(key)
+    }
+  }
+
+  evictControlPart(): string {
+    const part = this.#random.pick([...CONTROL_PARTS, 'version' as const])
+    delete this.control.state[part]
+    return part
+  }
+
+  /** Does what a long burst of other invalidations would: the log no longer reaches back, and old marks are trimmed. */
+  trim(): void {
+    const { head, log, marks } = this.control.state
+    log?.splice(0)
+    if (head === undefined || marks === undefined) return
+    for (const [mark, position] of marks.entries().take(this.#random.integer(0, marks.size))) {
+      marks.delete(mark)
+      head.floor = position
+    }
+  }
+
+  /** Gives some slots, with their keys, to another shard. As in the Cluster store, that changes its lineage. */
+  reshard(): void {
+    const importer = this.#random.pick(this.shards)
+    importer.lineage = randomWord(this.#random.next)
+    for (let slot = 0; slot < SLOTS; slot++) if (this.#random.chance(0.5)) this.#owners[slot] = importer
+    for (const from of this.shards) {
+      for (const [key, slot] of from.keyspace.state.slots) {
+        const to = this.ownerOf(key)
+        if (to === from) continue
+        to.keyspace.put(key, slot.held, slot.expires - from.time() + to.time(), from.keyspace.heldBytes(key, slot))
+        from.keyspace.remove(key)
+      }
+    }
+  }
+}

@@ -1,0 +1,233 @@
+import { CacheError } from '../../../src/base/errors.ts'
+import { Checker } from '../checker/checker.ts'
+import { type Change, type Event, formatViolation } from '../checker/history.ts'
+import { CHANGES, READS } from '../workload/actor.ts'
+import { KINDS, type Plan, SourceError } from '../workload/catalog.ts'
+import { Random } from '../workload/random.ts'
+import { FAULTS } from './faults.ts'
+import { Instance, type Setting } from './instance.ts'
+import { Redis } from './redis.ts'
+import { World } from './world.ts'
+
+const TIMING = { slack: 70, recovery: 4000 }
+/** Once the faults have stopped, every call must end within this. */
+const DRAIN_MS = 60_000
+/** By then, whatever could not be confirmed must have been delivered. */
+const DELIVERY_MS = 3000
+/** By then every key must be cached again. It allows for the hold that a dead writer leaves on its key. */
+const WARM_MS = 40_000
+
+export interface Outcome {
+  seed: number
+  /** Empty if all is well. */
+  problems: string[]
+  events: Event[]
+  counts: Checker['counts']
+  /** What the seed chose. */
+  setup: object
+}
+
+function drawPlan(random: Random): Plan {
+  const kinds = new Set([random.pick(KINDS), ...(random.chance(0.3) ? [random.pick(KINDS)] : [])])
+  if (kinds.has('pages')) kinds.add('plain')
+  const loadTime = random.scale(2, 1500)
+  return {
+    kinds: [...kinds],
+    keys: random.integer(1, 4),
+    tags: random.integer(1, 2),
+    ttl: random.chance(0.6) ? 20_000 : Math.round(random.scale(200, 3000)),
+    loadTime,
+    loadTimeout: Math.round(loadTime * 2 + random.pick([500, 5000])),
+    failures: random.pick([0, 0, 0.1]),
+    cramped: random.chance(0.1),
+    insertEvery: random.scale(50, 1000),
+  }
+}
+
+/** One fleet's life: calls and faults at random, then calm, in which it has to recover. */
+class Run {
+  readonly events: Event[] = []
+  readonly problems: string[] = []
+  readonly setup
+  readonly #setting: Setting
+  readonly #instances: Instance[] = []
+  #unfinished = 0
+
+  constructor(seed: number) {
+    const random = new Random(seed)
+    const world = new World()
+    // Each seed uses only some of the calls and faults, so that rare pairs meet more often than in an even mix.
+    this.setup = {
+      plan: drawPlan(random),
+      shards: random.pick([1, 1, 2, 3]),
+      fleet: random.integer(2, 4),
+      schemas: random.pick([1, 1, 1, 2]),
+      drift: random.pick([0, 0.04]),
+      duration: random.scale(100, 4000),
+      reads: ['getEntry' as const, ...random.some(READS, 0.25)],
+      changes: random.some(CHANGES, 0.2),
+      changeShare: random.scale(0.03, 0.4),
+      faults: random.chance(0.2) ? [] : random.some(Object.keys(FAULTS), 0.15),
+    }
+    const { plan, shards, drift } = this.setup
+    const record = (event: Event) => void this.events.push(event)
+    const report = (error: Error) => {
+      if (!(error instanceof CacheError || error instanceof SourceError)) this.problems.push(`Reported: ${error.stack}`)
+    }
+    this.#setting = { world, redis: new Redis(world, random, shards), random, plan, drift, logins: [], record, report }
+  }
+
+  play(): Promise<void> {
+    return this.#setting.world.run(this.#story())
+  }
+
+  get #serving(): Instance[] {
+    return this.#instances.filter((instance) => instance.serving)
+  }
+
+  async #story(): Promise<void> {
+    const { world, random, redis, plan, record } = this.#setting
+    const { fleet, duration, faults } = this.setup
+    // Most fleets meet a Redis that has been up for a while.
+    if (random.chance(0.8)) redis.control.settle()
+    for (let count = 0; count < fleet; count++) this.#join()
+    if (plan.cramped) record({ type: 'fault', what: 'loads queue', start: 0, end: Infinity })
+    for (let burst = 0; burst < 20; burst++) world.after(random.between(0, duration), () => this.#burst())
+    for (let count = faults.length > 0 ? random.integer(1, 5) : 0; count > 0; count--) {
+      world.after(random.between(0, duration), () => this.#inject(random.pick(faults)))
+    }
+    await world.sleep(duration)
+    await this.#drain()
+    await this.#expectDelivery()
+    await this.#expectWarmth()
+  }
+
+  readonly #join = (): Instance => {
+    const { random } = this.#setting
+    const role = { l1: random.chance(0.75), schema: random.integer(1, this.setup.schemas) }
+    const instance = new Instance(this.#setting, `i${this.#instances.length}`, role)
+    this.#instances.push(instance)
+    return instance
+  }
+
+  /** A few calls so close together that they race. */
+  #burst(): void {
+    const { random } = this.#setting
+    const spread = random.scale(0.1, 30)
+    for (let count = random.integer(1, 4); count > 0; count--) {
+      const { changeShare, changes, reads } = this.setup
+      this.#call(random.next() * spread, random.pick(random.chance(changeShare) ? changes : reads))
+    }
+  }
+
+  #call(delay: number, call, ...subject: []): void {
+    const { random } = this.#setting
+    const instance = random.pick(this.#serving)
+    instance.process.deliver(delay, () => {
+      if (instance.closed) return
+      void instance.actor.perform(call, ...subject).then((event) => {
+        // The moment after a change resolves is when a stale value is most likely to be left.
+        if (event?.type === 'change' && CHANGES.includes(call)) for (let count = 0; count < 2; count++) this.#call(random.next() ** 4, 'getEntry')
+      })
+    })
+  }
+
+  #inject(name: string): void {
+    const { world, random, record } = this.#setting
+    const start = world.stamp()
+    const target = {
+      ...this.#setting,
+      instances: this.#instances,
+      victim: random.pick(this.#serving),
+      join: this.#join,
+    }
+    const { end, ...fault } = FAULTS[name]!(target)
+    const lasts = end === undefined ? 0 : random.scale(5, 2500)
+    // A message that was sent during the fault may arrive this long after it.
+    const aftermath = name === 'late' ? target.victim.link.lateBy : 0
+    record({ type: 'fault', ...fault, start, end: start + lasts + aftermath })
+    if (end === undefined) return
+    this.#unfinished++
+    world.after(lasts, () => {
+      end()
+      for (let count = 0; count < 3; count++) this.#call(random.next() ** 4 * 20, 'getEntry')
+    })
+    world.after(lasts + aftermath, () => this.#unfinished--)
+  }
+
+  async #drain(): Promise<void> {
+    const { world } = this.#setting
+    const open = () => this.#instances.flatMap(({ actor }) => [...actor.recorder.open])
+    const deadline = world.now + DRAIN_MS
+    do {
+      await world.sleep(100)
+      if (world.now > deadline) throw new Error(`These never ended: ${JSON.stringify(open())}`)
+    } while (this.#unfinished > 0 || open().length > 0)
+  }
+
+  /** P5: a change that was not confirmed is retried. Recording it as confirmed now holds the last reads to that. */
+  async #expectDelivery(): Promise<void> {
+    const { world, record } = this.#setting
+    const serving = new Set(this.#serving.map(({ name }) => name))
+    const owed = this.events.filter(
+      (event): event is Change =>
+        event.type === 'change' && serving.has(event.by) && event.error?.endsWith('NotConfirmedError') === true,
+    )
+    if (owed.length > 0) await world.sleep(DELIVERY_MS)
+    for (const { error: _, ...change } of owed) {
+      if (change.effect !== 'restores')
+        record({ ...change, call: `retried ${change.call}`, confirmed: true, end: world.stamp() })
+    }
+  }
+
+  async #expectWarmth(): Promise<void> {
+    const { world, plan, redis, logins } = this.#setting
+    plan.failures = 0
+    // A hold is dated by Redis's clock, so it lasts as much longer as that was set back.
+    const patience = WARM_MS + redis.home.setBack
+    const deadline = world.now + patience
+    const warm = async (instance: Instance, kind) => {
+      for (let key = 0; key < plan.keys; key++) {
+        for (let attempt = 0; ; attempt++) {
+          const { source } = await instance.actor.perform('getEntry', kind, key)
+          if (['l1', 'l2', 'filter', 'none'].includes(source)) break
+          if (world.now > deadline) throw new Error(`${instance.name} never found ${kind}/${key} cached again`)
+          await world.sleep(attempt % 2 === 0 ? 10 : 500)
+        }
+      }
+    }
+    const logIn = async ({ actor, name }: Instance) => {
+      await Promise.all(logins.slice(-6).map((login) => actor.logins!.check(login)))
+      // A revocation that is still being retried may end the first.
+      while ((await actor.logins!.create()).error || !(await actor.logins!.check(logins.at(-1))).value) {
+        if (world.now > deadline) throw new Error(`${name} could never log in again`)
+        await world.sleep(500)
+      }
+    }
+    const warming = Promise.all(
+      this.#serving.flatMap((instance) =>
+        plan.kinds.map((kind) => (kind === 'logins' ? logIn(instance) : warm(instance, kind))),
+      ),
+    )
+    await Promise.race([warming, world.sleep(2 * patience).then(() => Promise.reject(new Error('A last read hangs.')))])
+    for (const { actor } of this.#instances) actor.recorder.abandon()
+  }
+}
+
+/** Runs one seed. The same seed always gives the same history. */
+export async function simulate(seed: number): Promise<Outcome> {
+  const run = new Run(seed)
+  const setup = structuredClone(run.setup)
+  const { events, problems } = run
+  await run.play().catch((error: Error) => problems.push(`No progress: ${error.stack}`))
+  const checker = new Checker(TIMING)
+  for (const event of events) checker.add(event)
+  checker.judge()
+  return {
+    seed,
+    setup,
+    events,
+    counts: checker.counts,
+    problems: [...checker.violations.map(formatViolation), ...problems],
+  }
+}

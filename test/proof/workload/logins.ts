@@ -1,0 +1,89 @@
+import { defineSessions } from '../../../src/sessions/index.ts'
+import { keyScope, tagScope, type Value } from '../checker/history.ts'
+import type { Calls } from './calls.ts'
+import { nameOf } from './catalog.ts'
+import type { Random } from './random.ts'
+import type { Host } from './recorder.ts'
+
+/** A token that some instance has issued. The history knows it by the time of that, since the token is random. */
+export interface Login {
+  token: string
+  issuedAt: number
+  user: number
+  /** When `create` resolved, which also names the session through its rotations. */
+  createdAt: number
+}
+
+const CACHE = nameOf('logins')
+const USERS = 2
+const userTag = ({ user }: Pick<Login, 'user'>) => `user ${user}`
+const sessionTag = (login: Login) => `session ${login.createdAt}`
+const tokenTag = (login: Login) => `token ${login.issuedAt}`
+
+/** Login sessions as a cache: a revocation invalidates a tag that the session has had since it was created. */
+export class Logins {
+  readonly #sessions
+  readonly #host: Host
+  readonly #calls: Calls
+  readonly #random: Random
+
+  constructor(cache, host: Host, calls: Calls, random: Random) {
+    this.#sessions = defineSessions<{ born: number }>(cache, { name: CACHE, ttl: '1h', idle: '20s' })
+    this.#host = host
+    this.#calls = calls
+    this.#random = random
+  }
+
+  /** Tries one of the latest tokens, revoked or not. */
+  check(login = this.#pick()) {
+    if (login === undefined) return this.create()
+    const { createdAt } = login
+    const tags = [userTag, sessionTag, tokenTag].map((tag): Value['tags'][0] => [tag(login), createdAt])
+    return this.#calls.read('checkSession', CACHE, [createdAt], async () => {
+      const session = await this.#sessions.get(login.token)
+      const { schema } = this.#calls
+      return [{ value: session && { of: keyScope(CACHE, createdAt), schema, born: session.data.born, tags } }]
+    })
+  }
+
+  create() {
+    return this.#calls.change('createSession', 'replaces', [], async () => {
+      const user = this.#random.integer(1, USERS)
+      const { token } = await this.#sessions.create(user, { born: this.#host.now() })
+      const createdAt = this.#host.now()
+      this.#host.share({ token, issuedAt: createdAt, user, createdAt })
+    })
+  }
+
+  change() {
+    const login = this.#pick()
+    const roll = this.#random.integer(1, 8)
+    if (login === undefined || roll > 5) return this.create()
+    const { token, user, createdAt } = login
+    const sessions = this.#sessions
+    const end = (call: string, tags: string[], run: () => Promise<unknown>) =>
+      this.#calls.change(call, 'invalidates', tags.map(tagScope), run)
+
+    if (roll === 1) return end('revoke', [sessionTag(login)], () => sessions.revoke(token))
+    if (roll === 2) return end('revokeAll', [userTag(login)], () => sessions.revokeAll(user))
+    if (roll === 3) {
+      const others = this.#host.logins.filter((other) => other.user === user && other.createdAt !== createdAt)
+      return end('revokeOthers', others.map(sessionTag), () => sessions.revokeAll(user, { except: token }))
+    }
+    if (roll === 4) {
+      return end('rotate', [tokenTag(login)], async () => {
+        const rotated = await sessions.rotate(token)
+        if (rotated !== undefined) this.#host.share({ ...login, token: rotated.token, issuedAt: this.#host.now() })
+        return rotated !== undefined
+      })
+    }
+    return this.#calls.change('updateSession', 'replaces', [keyScope(CACHE, createdAt)], async () => {
+      return (await sessions.update(token, () => ({ born: this.#host.now() }))) !== undefined
+    })
+  }
+
+  #pick(): Login | undefined {
+    const { logins } = this.#host
+    return logins.at(-1 - Math.floor(this.#random.next() ** 2 * logins.length))
+  }
+}
