@@ -4,6 +4,7 @@ import { join } from 'node:path'
 import { inspect } from 'node:util'
 import { expect, test } from 'vitest'
 import { LOG_LENGTH, MARK_LIMIT, RECORD_LIMIT } from '../../src/store/port.ts'
+import { connectNodes } from '../../src/store/redis/nodes.ts'
 import { slotOf } from '../../src/store/redis/slot.ts'
 import { freePort, tempDir } from '../support/process.ts'
 import { moveSlots, ownerOf, startCluster, startRedis, startSentinel } from '../support/redis.ts'
@@ -54,6 +55,8 @@ test('the documented user suffices on a Cluster, also while a slot moves', async
   const from = await ownerOf(cluster.servers, 'shop:moving')
   const to = cluster.servers.find((server) => server !== from)
   await moveSlots([slotOf('shop:moving')], from, to, () => store.swap([fresh('shop:moving')]))
+  using all = await connectNodes({ cluster: [{ host: '127.0.0.1', port: from.port }], ...LOGIN })
+  expect(all.nodes).toHaveLength(2)
   await expectNothingDenied(cluster.servers)
 })
 

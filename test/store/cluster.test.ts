@@ -1,10 +1,12 @@
 import { join } from 'node:path'
+import { setTimeout as sleep } from 'node:timers/promises'
 import { afterAll, beforeAll, expect, test } from 'vitest'
 import { Names } from '../../src/store/redis/names.ts'
 import { connectNodes } from '../../src/store/redis/nodes.ts'
 import { slotOf } from '../../src/store/redis/slot.ts'
 import { spawnServer, waitFor } from '../support/process.ts'
 import { moveSlots, ownerOf, startCluster, startRedis } from '../support/redis.ts'
+import { invalidateEverything, openCatalogue } from './catalogue.ts'
 import { append, everyStep, fresh, lineageAt, listen, openRedis, range, stamped, sync, walk } from './support.ts'
 
 let cluster
@@ -107,6 +109,29 @@ test('finds in a scan the keys that moved behind it', async () => {
     return page
   })
   expect(found).toEqual(keys.sort())
+})
+
+test('a cache fails no call and serves nothing old while slots move under load', async () => {
+  const shop = await openCatalogue(cluster.target, { size: 30 })
+  await shop.expectCurrent()
+  const keys = [...shop.ids.map((id) => `${shop.prefix}:product:${id}`), new Names(shop.prefix).head]
+  let moving = true
+  let rounds = 0
+  const load = async () => {
+    for (; moving; rounds++) {
+      await invalidateEverything(shop)
+      await shop.expectCurrent()
+    }
+  }
+  const reshard = async () => {
+    for (const key of new Map(keys.map((each) => [slotOf(each), each])).values()) {
+      const [from, to] = await placeOf(key)
+      await moveSlots([slotOf(key)], from, to, () => sleep(10))
+    }
+  }
+  await Promise.all([load(), reshard().finally(() => (moving = false))])
+  expect(rounds).toBeGreaterThan(0)
+  await shop.expectToHeal()
 })
 
 test('explains a Cluster given as one server, and the reverse', async () => {

@@ -3,6 +3,7 @@ import { expect, test } from 'vitest'
 import { Names } from '../../src/store/redis/names.ts'
 import { ownerOf, startCluster, startSentinel, stopReplicating } from '../support/redis.ts'
 import { invalidateEverything, openCatalogue } from './catalogue.ts'
+import { append, fresh, openRedis, range } from './support.ts'
 
 /** Leaves `replica` with every entry, and without their invalidation. */
 async function loseInvalidations(shop, primary, replica) {
@@ -50,4 +51,24 @@ test('Cluster: nothing comes back when lagging replicas take over, with or witho
     await expectToInvalidateAgain(shop)
     expect(await replicas[0].info('role')).toBe('master')
   }
+})
+
+test('Cluster: a primary that wakes up after its failover is not believed', async () => {
+  await using cluster = await startCluster({ replicas: 1 })
+  const idle = openRedis(cluster.target, { timeout: 30_000 })
+  const home = await ownerOf(cluster.servers, new Names(idle.prefix).head)
+  const { primary, replicas } = cluster.shards.find((shard) => shard.primary !== home)
+  const keys = range(50, (index) => `${idle.prefix}:cache:${index}`)
+  const owners = await Promise.all(keys.map((key) => ownerOf(cluster.servers, key)))
+  const key = keys[owners.indexOf(primary)]
+  const { lineages } = await idle.swap([fresh(key)])
+
+  primary.pause()
+  await expect.poll(() => ownerOf(cluster.servers, key, home), { timeout: 45_000 }).toBe(replicas[0])
+  await append(openRedis({ cluster: [home.url] }, { prefix: idle.prefix }), { remove: [key] })
+  const read = idle.read([key], false).catch((error) => error)
+  await sleep(100)
+  primary.resume()
+  expect(await read).not.toMatchObject({ values: [fresh(key).value], lineages })
+  await expect.poll(async () => (await idle.read([key], false)).values).toEqual([null])
 })

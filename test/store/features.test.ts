@@ -1,8 +1,5 @@
-import { setTimeout as sleep } from 'node:timers/promises'
 import { afterAll, beforeAll, describe, expect, test } from 'vitest'
-import { Names } from '../../src/store/redis/names.ts'
-import { slotOf } from '../../src/store/redis/slot.ts'
-import { moveSlots, ownerOf, startCluster, startRedis, startSentinel } from '../support/redis.ts'
+import { startCluster, startRedis, startSentinel } from '../support/redis.ts'
 import { invalidateEverything, openCatalogue } from './catalogue.ts'
 
 // A stalled machine must not set off a failover here.
@@ -72,12 +69,13 @@ describe.each(Object.keys(TOPOLOGIES))('a cache on %s', (kind) => {
     await shop.expectCurrent()
     await onEach(({ client }) => client.flushall())
     await invalidateEverything(shop)
+    expect(await shop.expectCurrent()).toBeGreaterThanOrEqual(shop.ids.length)
     await shop.expectToHeal()
   })
 
   test('invalidates and answers while memory is full', async () => {
     const shop = await openCatalogue(servers.target)
-    await shop.expectCurrent()
+    await shop.expectToHeal()
     const limitMemory = (bytes) => onEach(({ client }) => client.config('SET', 'maxmemory', bytes))
     await limitMemory(1)
     try {
@@ -89,32 +87,6 @@ describe.each(Object.keys(TOPOLOGIES))('a cache on %s', (kind) => {
     }
     await shop.expectToHeal()
   })
-
-  if (kind === 'Cluster') {
-    test('fails no call and serves nothing old while slots move under load', async () => {
-      const shop = await openCatalogue(servers.target, { size: 30 })
-      await shop.expectCurrent()
-      const keys = [...(await entriesOf(shop)).flat(), new Names(shop.prefix).head]
-      let moving = true
-      let rounds = 0
-      const load = async () => {
-        for (; moving; rounds++) {
-          await invalidateEverything(shop)
-          await shop.expectCurrent()
-        }
-      }
-      const reshard = async () => {
-        for (const key of new Map(keys.map((each) => [slotOf(each), each])).values()) {
-          const from = await ownerOf(servers.servers, key)
-          const to = servers.servers[(servers.servers.indexOf(from) + 1) % 3]
-          await moveSlots([slotOf(key)], from, to, () => sleep(10))
-        }
-      }
-      await Promise.all([load(), reshard().finally(() => (moving = false))])
-      expect(rounds).toBeGreaterThan(0)
-      await shop.expectToHeal()
-    })
-  }
 
   test('brings nothing back when a server restarts from an older snapshot', async () => {
     const shop = await openCatalogue(servers.target)
