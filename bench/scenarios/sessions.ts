@@ -1,13 +1,12 @@
 import { randomBytes } from 'node:crypto'
-import { promisify } from 'node:util'
-import { createCache } from 'cachefence'
-import { defineSessions } from 'cachefence/sessions'
-import { ExpressSessionStore } from 'cachefence/sessions/express'
+import { createCache } from '../../src/index.ts'
+import { defineSessions } from '../../src/sessions/index.ts'
+import { ExpressSessionStore } from '../../src/sessions/stores/express.ts'
 import { RedisStore } from 'connect-redis'
 import { createClient } from 'redis'
 import { startRedis } from '../../test/support/redis.ts'
 import { count, drive, interleave, median, millis, printTable, ratio, startWorker, timed } from '../harness/index.ts'
-import type { Scenario } from '../harness/index.ts'
+import type { Scenario, Worker } from '../harness/index.ts'
 
 const SESSIONS = 10_000
 const encryption = { idSecret: Buffer.alloc(32, 1).toString('base64'), keys: [Buffer.alloc(32, 2).toString('base64')] }
@@ -24,14 +23,18 @@ function sessionsOn(redis: string, name: string) {
   return defineSessions(cache, { name, ttl: '7d', idle: '30m' })
 }
 
-function storeOf(store: { get: any; set: any }) {
-  const [get, set] = [store.get, store.set].map((method) => promisify(method.bind(store)))
+/** Calls a store as the middleware does. `promisify` would warn, since connect-redis also returns promises. */
+function storeOf(store: Record<'get' | 'set', (...args: any[]) => unknown>) {
+  const call = (method: 'get' | 'set', ...args: unknown[]) =>
+    new Promise((resolve, reject) => {
+      store[method](...args, (error: unknown, result: unknown) => (error ? reject(error) : resolve(result)))
+    })
   const create = async (user: number) => {
     const sid = randomBytes(24).toString('base64url')
-    await set!(sid, dataOf(user))
+    await call('set', sid, dataOf(user))
     return sid
   }
-  return { create, get: get! }
+  return { create, get: (sid: string) => call('get', sid) }
 }
 
 const CONTENDERS = {
@@ -132,7 +135,7 @@ end`
 async function revocations(quick: boolean): Promise<void> {
   await using stack = new AsyncDisposableStack()
   const sizes = [1000, quick ? 100_000 : 1_000_000]
-  const entrants = []
+  const entrants: { worker: Worker; keys: number }[] = []
   for (const size of sizes) {
     const redis = stack.use(await startRedis())
     const [worker, bystander] = [0, 1].map(() => stack.use(startWorker(import.meta.url)))

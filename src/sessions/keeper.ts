@@ -6,11 +6,12 @@ import { agree } from './agree.ts'
 import type { Journal } from './journal.ts'
 import { Ledger, type SessionRecord, type Settings } from './ledger.ts'
 import { Retries, type Debt } from './retries.ts'
-import { digestOf, idOf } from './token.ts'
+import { copyOfText, credentialOf, type Credential } from './token.ts'
 import type { Session, UserId } from './types.ts'
 
 /** An evicted or expired record is noticed within this time. A revocation does not wait for it. */
 const LONGEST_IN_L1_MS = 300_000
+const SESSIONS_IN_L1 = 100_000
 
 /** What L1 holds of a session. */
 interface Checked {
@@ -39,6 +40,8 @@ export class Keeper {
   readonly #journal: Journal | undefined
   readonly #retries: Retries
   readonly #l1
+  /** It only saves the hashing. Whether the session still lives is asked every time. */
+  readonly #passed = new Map<unknown, Credential>()
 
   constructor(cache: Cache, settings: Settings) {
     const runtime = runtimeOf(cache)
@@ -50,7 +53,7 @@ export class Keeper {
       ttl: `${LONGEST_IN_L1_MS}ms`,
       jitter: 0,
       encrypt: runtime.keyring !== undefined,
-      l1: { maxEntries: 100_000 },
+      l1: { maxEntries: SESSIONS_IN_L1 },
       limit: { concurrency: 1024 },
     })
     this.#retries = new Retries(runtime, settings.name)
@@ -60,23 +63,34 @@ export class Keeper {
     return agree(this.#l1)
   }
 
-  async check(token: unknown): Promise<Checked['session'] | undefined> {
-    const id = idOf(token)
-    if (id === undefined || id === token) return undefined
-    const digest = digestOf(token as string)
-    const checked =
-      this.#l1.peek(id) ?? (await this.#l1.get(id, { load: (_, context) => this.#load(id, digest, context) }))
-    if (checked?.digest !== digest) return undefined
-    return this.#retries.owing && this.isOwed(checked.session) ? undefined : checked.session
+  /** Hashing a token costs more than the rest of a warm check, so one that has passed is known by sight. */
+  checkToken(token: unknown): Promise<Checked['session'] | undefined> {
+    const passed = this.#passed.get(token)
+    if (passed !== undefined) return this.check(passed)
+    const credential = credentialOf(token)
+    if (credential === undefined) return Promise.resolve(undefined)
+    return this.check(credential).then((session) => {
+      if (session === undefined) return undefined
+      if (this.#passed.size >= SESSIONS_IN_L1) this.#passed.clear()
+      this.#passed.set(copyOfText(token as string), credential)
+      return session
+    })
   }
 
-  /** The live session of a token, as Redis has it now. */
-  async find(token: string): Promise<SessionRecord | undefined> {
-    const id = idOf(token)
-    if (id === undefined) return undefined
+  check(credential: Credential): Promise<Checked['session'] | undefined> {
+    const { id, digest } = credential
+    const warm = this.#l1.peek(id)
+    if (warm !== undefined) return Promise.resolve(this.#accept(credential, warm))
+    const load = (_: string, context: LoadContext) => this.#load(id, digest, context)
+    return this.#l1.get(id, { load }).then((checked) => checked && this.#accept(credential, checked))
+  }
+
+  /** The live session, as Redis has it now. */
+  async find(credential: Credential | undefined): Promise<SessionRecord | undefined> {
+    if (credential === undefined) return undefined
     await this.ready()
-    const found = await this.ledger.find(id)
-    return found?.digest === digestOf(token) && !this.isOwed(found) ? found : undefined
+    const found = await this.ledger.find(credential.id)
+    return found?.digest === credential.digest && !this.isOwed(found) ? found : undefined
   }
 
   /** Whether this instance is still trying to revoke the session. */
@@ -135,6 +149,13 @@ export class Keeper {
       },
     }
     return this.#retries.confirm(debt)
+  }
+
+  #accept(credential: Credential, { digest, session }: Checked): Checked['session'] | undefined {
+    if (digest !== credential.digest) return undefined
+    // The very same string is compared without being read.
+    credential.digest = digest
+    return this.#retries.owing && this.isOwed(session) ? undefined : session
   }
 
   /** Not the public call, whose `change` event would put every save of a session into the audit. */

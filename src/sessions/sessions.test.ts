@@ -54,8 +54,9 @@ describe('a session', () => {
   test('is found by its whole token alone', async () => {
     await using fleet = pair()
     const { token, session } = await fleet.a.create(1)
-    await fleet.a.get(token)
+    for (let check = 0; check < 3; check++) await fleet.a.get(token)
     const wrong = [undefined, null, '', 42, {}, [token], session.id, `${session.id}.${'a'.repeat(43)}`, `${token}\n`]
+    wrong.push(token.replace('.', '-'), token.slice(0, -1) + (token.endsWith('A') ? 'B' : 'A'))
     for (const given of wrong) {
       expect(await fleet.a.get(given)).toBeUndefined()
       expect(await fleet.a.update(given, {})).toBeUndefined()

@@ -9,7 +9,7 @@ import { checkUserId, sessionIdOf, storable } from './input.ts'
 import { Journal } from './journal.ts'
 import { Keeper, publicOf } from './keeper.ts'
 import type { SessionRecord } from './ledger.ts'
-import { digestOf, idOf, newToken } from './token.ts'
+import { credentialOf, digestOf, idOf, newToken } from './token.ts'
 import type { IssuedSession, RevokeAllOptions, RevokeOptions, Session, SessionsOptions, UserId } from './types.ts'
 
 const keepers = new WeakMap<object, Keeper>()
@@ -49,7 +49,7 @@ export class Sessions<Data = unknown, User extends UserId = UserId> {
 
   /** The session, or `undefined` if the token is missing, malformed, expired or revoked. It counts as a use. */
   get(token: string | null | undefined): Promise<Session<Data, User> | undefined> {
-    return this.#keeper.check(token) as Promise<Session<Data, User> | undefined>
+    return this.#keeper.checkToken(token) as Promise<Session<Data, User> | undefined>
   }
 
   /**
@@ -62,7 +62,7 @@ export class Sessions<Data = unknown, User extends UserId = UserId> {
   ): Promise<Session<Data, User> | undefined> {
     const given = typeof data === 'function' ? undefined : storable(data)
     const change = data as (current: unknown) => Data
-    const found = await this.#keeper.find(token)
+    const found = await this.#keeper.find(credentialOf(token))
     if (!found) return undefined
     const updated = await this.#amend(found, (current) => ({
       data: typeof data === 'function' ? storable(change(current.data)) : given,
@@ -73,7 +73,7 @@ export class Sessions<Data = unknown, User extends UserId = UserId> {
   /** Gives the session a new token, and ends the old one on every instance. `ttl` does not start anew. */
   async rotate(token: string, options?: RevokeOptions): Promise<IssuedSession<Data, User> | undefined> {
     checkOptions(options, ['meta'], 'rotate')
-    const found = await this.#keeper.find(token)
+    const found = await this.#keeper.find(credentialOf(token))
     if (!found) return undefined
     const next = newToken(found.id)
     const about = { action: 'rotate', session: this.#keeper.ledger.vault.subjectOf(found.id) } as const

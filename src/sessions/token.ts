@@ -5,7 +5,6 @@ import { hash, randomBytes } from 'node:crypto'
  * right to use it, and is what `rotate` replaces.
  */
 const ID_LENGTH = 22
-const TOKEN_LENGTH = ID_LENGTH + 1 + 43
 const TOKEN_OR_ID = /^[\w-]{22}(?:\.[\w-]{43})?$/
 
 export function randomWord(bytes: number): string {
@@ -16,18 +15,37 @@ export function newToken(id: string = randomWord(16)): string {
   return `${id}.${randomWord(32)}`
 }
 
-/** The token that stands for the session id of a middleware. */
-export function tokenFor(foreignId: string): string {
-  const digest = hash('sha512', foreignId, 'base64url')
-  return `${digest.slice(0, ID_LENGTH)}.${digest.slice(ID_LENGTH, TOKEN_LENGTH - 1)}`
+/** Text that was cut out of a header keeps the whole header in memory, and is slow to compare. A copy is neither. */
+export function copyOfText(ascii: string): string {
+  return Buffer.from(ascii, 'latin1').toString('latin1')
 }
 
 /** The session id in a token, or the id itself. `undefined` for anything else, such as a missing cookie. */
 export function idOf(tokenOrId: unknown): string | undefined {
-  return typeof tokenOrId === 'string' && TOKEN_OR_ID.test(tokenOrId) ? tokenOrId.slice(0, ID_LENGTH) : undefined
+  return typeof tokenOrId === 'string' && TOKEN_OR_ID.test(tokenOrId)
+    ? copyOfText(tokenOrId.slice(0, ID_LENGTH))
+    : undefined
 }
 
 /** What is kept of a token. Comparing these in variable time tells nothing of the token. */
 export function digestOf(token: string): string {
   return hash('sha256', token, 'base64url')
+}
+
+/** What a caller shows in order to use a session. */
+export interface Credential {
+  id: string
+  digest: string
+}
+
+/** `undefined` for anything but a whole token. */
+export function credentialOf(token: unknown): Credential | undefined {
+  const id = idOf(token)
+  return id === undefined || id === token ? undefined : { id, digest: digestOf(token as string) }
+}
+
+/** For a session that a middleware has named. Its digest is shorter than a token's, so no token can match it. */
+export function credentialFor(storeId: string): Credential {
+  const digest = digestOf(storeId)
+  return { id: digest.slice(0, ID_LENGTH), digest: digest.slice(ID_LENGTH) }
 }

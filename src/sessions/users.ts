@@ -41,7 +41,8 @@ export class Users {
 
   /** The user's record, made if there is none. */
   async open(subject: string, until: number): Promise<UserRecord> {
-    const found = await this.vault.read(subject)
+    // Most logins find a record, and need not ask the journal.
+    const found = this.#journal && (await this.vault.read(subject))
     if (found) return found
     const entries = (await this.#journal?.entries(subject))?.slice(0, ENTRIES_AT_BIRTH)
     const fresh = { generation: randomWord(12), ids: [], until }

@@ -103,7 +103,6 @@ test.for([
   }
   await Promise.all([trouble(), ...Array.from({ length: CALLERS }, caller)])
 
-  console.log(counts)
   expect(counts.acceptedAfter).toBe(0)
   // The run means something only if sessions were live and warm before, and the faults were felt.
   expect(counts.acceptedBefore).toBeGreaterThan(rounds * PROCESSES * 0.8)

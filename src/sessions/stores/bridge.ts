@@ -6,7 +6,7 @@ import { checkUserId, storable } from '../input.ts'
 import type { Keeper } from '../keeper.ts'
 import { sameUser } from '../ledger.ts'
 import { keeperOf, type Sessions } from '../sessions.ts'
-import { digestOf, idOf, tokenFor } from '../token.ts'
+import { credentialFor } from '../token.ts'
 import type { UserId } from '../types.ts'
 
 /** A cookie's new expiry is stored once it has moved by this share of its `maxAge`. */
@@ -40,6 +40,15 @@ export function jsonOf(session: unknown): Json {
   return JSON.parse(JSON.stringify(session)) as Json
 }
 
+/** Several times as fast as `jsonOf`, for what is JSON already. The spread keeps `__proto__` a plain field. */
+function copyOf(json: unknown): unknown {
+  if (typeof json !== 'object' || json === null) return json
+  if (Array.isArray(json)) return json.map(copyOf)
+  const copy: Record<string, unknown> = { ...json }
+  for (const name of Object.keys(copy)) if (typeof copy[name] === 'object') copy[name] = copyOf(copy[name])
+  return copy
+}
+
 const expiryOf = ({ cookie }: Json): number => (cookie?.expires ? Date.parse(cookie.expires) : Infinity)
 
 /** A rolling cookie moves with every request, which is not worth a write. */
@@ -70,7 +79,7 @@ export class Bridge<Session> {
   }
 
   idOf(storeId: string): string {
-    return idOf(tokenFor(storeId))!
+    return credentialFor(storeId).id
   }
 
   /** The session's user as a text to compare, which is empty if there is none. */
@@ -81,28 +90,28 @@ export class Bridge<Session> {
 
   /** A copy that the request may change. The middleware dates its cookies by this process's wall clock. */
   async read(storeId: string): Promise<Json | undefined> {
-    const stored = (await this.#keeper.check(tokenFor(storeId)))?.data as Json | undefined
-    return stored && expiryOf(stored) > Date.now() ? jsonOf(stored) : undefined
+    const stored = (await this.#keeper.check(credentialFor(storeId)))?.data as Json | undefined
+    return stored && expiryOf(stored) > Date.now() ? (copyOf(stored) as Json) : undefined
   }
 
   /** Tells whether the id was free. */
   async insert(storeId: string, json: Json): Promise<boolean> {
-    const token = tokenFor(storeId)
-    const contents = { digest: digestOf(token), userId: this.#userOf(json), data: storable(json) }
+    const { id, digest } = credentialFor(storeId)
+    const contents = { digest, userId: this.#userOf(json), data: storable(json) }
     await this.#keeper.admit(contents.userId)
-    return (await this.#keeper.ledger.insert(idOf(token)!, contents)) !== undefined
+    return (await this.#keeper.ledger.insert(id, contents)) !== undefined
   }
 
   /** Replaces a live session with what `next` makes of it. Tells whether it did: `next` refuses with `undefined`. */
   async replace(storeId: string, next: (stored: Json) => Json | undefined): Promise<boolean> {
     const keeper = this.#keeper
-    const token = tokenFor(storeId)
-    const checked = (await keeper.check(token))?.data as Json | undefined
+    const credential = credentialFor(storeId)
+    const checked = (await keeper.check(credential))?.data as Json | undefined
     const wanted = checked && next(checked)
     if (!wanted) return false
     if (isAlike(checked, wanted)) return true
 
-    const found = await keeper.find(token)
+    const found = await keeper.find(credential)
     if (!found) return false
     const userId = this.#userOf(wanted)
     if (sameUser(userId, found.userId)) {
