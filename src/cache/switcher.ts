@@ -70,12 +70,15 @@ export class Switcher {
         : await entries.update(entries.guess(redisKey), (slot) =>
             lasts(slot) ? undefined : this.#keptFor(slot, STEP_MS),
           )
-      const packed = pack(runtime.view.position)
+      const { position } = runtime.view
       let outcome: Outcome = {}
       await entries.update(seen, (slot) => {
         outcome = { remove: true }
-        if (!sameGeneration(seen, slot) || !space.admits(redisKey, packed)) return undefined
         const current = space.liveIn(slot.entry)
+        // A row may have changed again before its `set` arrives. All that is known is that it is later than the lower
+        // version it replaces, so any mark since that one's load counts against it, on a tag that is new to it too.
+        const packed = pack(space.loads && current ? current.asOf : position)
+        if (!sameGeneration(seen, slot) || !space.admits(redisKey, packed)) return undefined
         // After `expire` the source may be ahead of this value too, and only a load can tell.
         if (space.loads && !(current?.kind === 'c' && isLower(current.rowVersion, packed.rowVersion))) return undefined
         const kept = current !== undefined && isLower(packed.rowVersion, current.rowVersion)
