@@ -7,7 +7,7 @@ import { Gate } from '../support/gate.ts'
 import { startMariadb } from '../support/mariadb.ts'
 import { startPostgres } from '../support/postgres.ts'
 import { LOOPBACK, waitFor } from '../support/process.ts'
-import { startCluster, startRedis } from '../support/redis.ts'
+import { startCluster, startRedis, startSentinel, stopReplicating } from '../support/redis.ts'
 import { connect, reconnected } from './support.ts'
 
 const OPTIONS = { name: 'auth:session', ttl: '1h' }
@@ -127,6 +127,19 @@ describe('with a journal', () => {
     expect(await liveOf(sessions, survivors)).not.toContain(false)
     expect(cache.heard.sessionsLost).toEqual([{ cache: 'auth:session', journal: true }])
     expect(JSON.stringify(await rows())).not.toContain(ended[0].session.id)
+  })
+
+  test('a Sentinel failover to a replica that missed the revocations ends those sessions alone', async () => {
+    await using set = await startSentinel({ replicas: 1 })
+    await using cache = await connect(set.target)
+    const sessions = defineSessions(cache, { ...OPTIONS, journal: { db: new DatabaseSync(':memory:') } })
+    const issued = await waitFor(() => Promise.all([1, 2, 3].map((user) => sessions.create(user))))
+    await stopReplicating(set.primary, set.replicas[0])
+    await Promise.all([sessions.revoke(issued[0].token), sessions.revokeAll(2)])
+    await set.sentinels[0].client.call('SENTINEL', 'FAILOVER', set.name)
+    await waitFor(() => cache.heard.sessionsLost.length > 0)
+    expect(await waitFor(() => liveOf(sessions, issued))).toEqual([false, false, true])
+    expect((await set.currentPrimary()).port).toBe(set.replicas[0].port)
   })
 
   test('a revocation between reading the journal and a second rollback holds', async () => {
