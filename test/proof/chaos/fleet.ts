@@ -77,7 +77,12 @@ export class Fleet implements AsyncDisposable {
     let started = 0
     this.#start = (place) => {
       const role = { l1: place % 4 !== 2, schema: place % 4 === 3 ? 2 : 1 }
-      const worker = new Worker({ ...shared, name: `w${started}`, seed: shared.seed + ++started, role }, ...rest)
+      // Each read without an L1 is a round trip, and costs as much as many with one.
+      const readsPerSecond = shared.readsPerSecond * (role.l1 ? 1.3 : 0.1)
+      const worker = new Worker(
+        { ...shared, readsPerSecond, name: `w${started}`, seed: shared.seed + ++started, role },
+        ...rest,
+      )
       worker.failed.catch(reject)
       worker.process.child.on('message', ({ login }: any) => login && this.tellAll('learn', login).catch(reject))
       return worker

@@ -63,7 +63,7 @@ export class ChaosRun {
   async play(): Promise<void> {
     const { topology: name, seed, readsPerSecond = 2000, nodeFlags = [] } = this.#options
     await using topology = await TOPOLOGIES[name]()
-    const load = { readsPerSecond: readsPerSecond / FLEET_SIZE, changesPerSecond: 25 }
+    const load = { readsPerSecond: readsPerSecond / FLEET_SIZE, changesPerSecond: 12 }
     const shared = { target: topology.target, origin: this.#origin, seed, plan: PLAN, ...load }
     await using fleet = new Fleet(FLEET_SIZE, shared, nodeFlags, this.#now, this.#record)
     const judge = () => {

@@ -25,7 +25,8 @@ export interface Report {
   completeUntil: number
 }
 
-const BEAT_MS = 20
+const BEAT_MS = 50
+const CHAIN = 10
 const LOGINS_KEPT = 30
 const MOST_OPEN_CALLS = 400
 
@@ -63,13 +64,13 @@ async function readInTurn(count: number): Promise<void> {
 }
 
 function beat(): void {
-  if (now() - lastBeat > STALL_MS) noteTrouble('stalled', lastBeat)
+  if (now() - lastBeat > BEAT_MS + STALL_MS) noteTrouble('stalled', lastBeat)
   lastBeat = now()
   process.send!({ events, completeUntil: Math.min(actor.recorder.completeUntil, lastBeat) } satisfies Report)
   events = []
   if (!working || actor.recorder.open.size > MOST_OPEN_CALLS) return
   // Chains of reads, so that each L2 hit or load is followed at once by reads that may find it in L1.
-  for (let reads = (readsPerSecond * BEAT_MS) / 1000; reads > 0; reads -= 10) void readInTurn(10)
+  for (let reads = (readsPerSecond * BEAT_MS) / 1000; reads > 0; reads -= CHAIN) void readInTurn(CHAIN)
   for (let changes = (changesPerSecond * BEAT_MS) / 1000; random.chance(changes); changes--) {
     setTimeout(() => void actor.perform(random.pick(CHANGE_MIX)), random.between(0, BEAT_MS))
   }
@@ -77,7 +78,7 @@ function beat(): void {
 
 /** Reads the key until it comes from the cache. */
 async function readUntilCached(kind, key: number): Promise<void> {
-  while (!['l1', 'l2'].includes((await actor.perform('getEntry', kind, key)).source)) await sleep(100)
+  while (!['l1', 'l2'].includes((await actor.perform('getEntry', { kind, key })).source)) await sleep(100)
 }
 
 export const commands = {
@@ -87,7 +88,8 @@ export const commands = {
   learn: (login: Login) => void (logins.push(login) > LOGINS_KEPT && logins.shift()),
   ready: () => cache.ready(),
   work: (on: boolean) => void (working = on),
-  perform: (call: CallName, keys: number[]) => Promise.all(keys.map((key) => actor.perform(call, 'plain', key))),
+  perform: (call: CallName, keys: number[]) =>
+    Promise.all(keys.map((key) => actor.perform(call, { kind: 'plain', key }))),
   /** Resolves once every call has ended and the cache serves again. */
   async recover() {
     while (actor.recorder.open.size > 0) await sleep(BEAT_MS)

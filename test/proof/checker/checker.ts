@@ -15,6 +15,7 @@ export class Checker {
   readonly #timing: Timing
   readonly #ledger = new Ledger()
   #waiting: Event[] = []
+  #forgotAt = 0
 
   constructor(timing: Timing) {
     this.#timing = timing
@@ -37,7 +38,9 @@ export class Checker {
         oldest = Math.min(oldest, event.start)
       }
     }
-    if (time < Infinity) this.#ledger.forget(oldest - MEMORY_MS)
+    if (time === Infinity || oldest < this.#forgotAt + MEMORY_MS / 10) return
+    this.#ledger.forget(oldest - MEMORY_MS)
+    this.#forgotAt = oldest
   }
 
   #judge(event: Event): void {

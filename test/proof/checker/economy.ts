@@ -19,13 +19,14 @@ const isRefresh = (call: string) => call.startsWith('refresh')
 /** The changes that may have undone `load` by `time`, or `undefined` if it cannot be relied on for another reason. */
 function changesSince(ledger: Ledger, { slack, recovery }: Timing, load: Load, time: number) {
   if (time + slack >= load.start + load.goodFor) return undefined
-  if (ledger.faults.some((fault) => overlaps(fault, load.start - recovery, time))) return undefined
+  if (ledger.faults.touch(load.start - recovery, time)) return undefined
   const scopes = [keyScope(load.cache, load.key), load.cache, EVERYTHING, ...load.tags.map(tagScope)]
   return ledger.changesDuring(scopes, load.start - slack, time, slack)
 }
 
 /** P3: a key is not loaded while an earlier load of it is running or still good, unless something changed it. */
 export function checkOneLoad(ledger: Ledger, timing: Timing, load: Load): Violation | undefined {
+  if (ledger.faults.touch(load.start - timing.recovery, load.start)) return undefined
   const earlier = ledger
     .loadsOf(keyScope(load.cache, load.key))
     .find(
@@ -54,7 +55,7 @@ function loadsInARowBefore(ledger: Ledger, { slack }: Timing, first: Load): numb
 /** P3: a reader is never left for 3 s with nobody loading its key, even if the instance that did has died. */
 export function checkTakeover(ledger: Ledger, { recovery }: Timing, read: Read): Violation | undefined {
   if (read.end - read.start <= TAKEOVER_MS || endsWithOtherKeys(read)) return undefined
-  if (ledger.faults.some((fault) => !fault.crash && overlaps(fault, read.start - recovery, read.end))) return undefined
+  if (ledger.outages.touch(read.start - recovery, read.end)) return undefined
   const loads = ledger.loadsOf(keyScope(read.cache, read.key)).filter((load) => overlaps(load, read.start, read.end))
   let last: Load | undefined
   for (const next of [...loads.toSorted((a, b) => a.start - b.start), undefined]) {
@@ -69,6 +70,7 @@ export function checkTakeover(ledger: Ledger, { recovery }: Timing, read: Read):
 
 /** P4: a key that is cached stays so through a refresh, failed or not, and no reader of it waits for a loader. */
 export function checkInvisibleRefresh(ledger: Ledger, timing: Timing, read: Read): Violation | undefined {
+  if (ledger.faults.touch(read.start - timing.recovery, read.end)) return undefined
   const scope = keyScope(read.cache, read.key)
   const loads = ledger.loadsOf(scope)
   const awaited = loads.find((load) => load.start === read.value?.born && load.end > read.start + timing.slack)

@@ -1,51 +1,16 @@
-import { type Change, type Event, EVERYTHING, type Fault, keyScope, type Load, overlaps, type Read } from './history.ts'
+import { type Change, type Event, EVERYTHING, keyScope, type Load, overlaps, type Read } from './history.ts'
+import { Periods, Timeline } from './timeline.ts'
 
 const NONE: readonly never[] = []
-
-/** Events by their end, which finds the one that ranks highest among those that ended before some time. */
-export class Timeline<Entry extends Read | Change> {
-  readonly #rank: (entry: Entry) => number
-  #entries: Entry[] = []
-
-  constructor(rank: (entry: Entry) => number) {
-    this.#rank = rank
-  }
-
-  /** Keeps only entries that outrank all that ended earlier, so the list rises in both. */
-  add(entry: Entry): void {
-    const entries = this.#entries
-    const rank = this.#rank(entry)
-    const at = this.#countBefore(entry.end)
-    if (at > 0 && this.#rank(entries[at - 1]!) >= rank) return
-    let outranked = 0
-    while (at + outranked < entries.length && this.#rank(entries[at + outranked]!) <= rank) outranked++
-    entries.splice(at, outranked, entry)
-  }
-
-  highestBefore(time: number): Entry | undefined {
-    const count = this.#countBefore(time)
-    return count === 0 ? undefined : this.#entries[count - 1]
-  }
-
-  /** Leaves the answers for `time` and later as they are. */
-  forget(time: number): void {
-    const count = this.#countBefore(time)
-    if (count > 1) this.#entries = this.#entries.slice(count - 1)
-  }
-
-  #countBefore(time: number): number {
-    let count = this.#entries.length
-    while (count > 0 && this.#entries[count - 1]!.end >= time) count--
-    return count
-  }
-}
 
 const byCutoff = () => new Timeline<Change>((change) => change.cutoff)
 const byVersion = () => new Timeline<Read | Change>((call) => call.version!)
 
 /** The part of a history that later events can still be judged by. */
 export class Ledger {
-  faults: Fault[] = []
+  readonly faults = new Periods()
+  /** The same without the deaths of instances. */
+  readonly outages = new Periods()
   /** Since when versions may go backward. */
   rewoundAt = Infinity
   /** Confirmed changes, by effect and scope. */
@@ -65,7 +30,8 @@ export class Ledger {
 
   add(event: Event): void {
     if (event.type === 'fault') {
-      this.faults.push(event)
+      this.faults.add(event)
+      if (!event.crash) this.outages.add(event)
       if (event.rewinds) this.rewoundAt = Math.min(this.rewoundAt, event.start)
     } else if (event.type === 'load') this.#loads.getOrInsert(keyScope(event.cache, event.key), []).push(event)
     else if (event.type === 'change') this.#addChange(event)
@@ -85,7 +51,7 @@ export class Ledger {
       const { lingers = 0, lingersAfterFault = 0 } = change
       if (overlaps(change, start - lingers, end)) return true
       if (!overlaps(change, start - lingersAfterFault, end)) return false
-      return this.faults.some((fault) => overlaps(fault, change.start, change.end + slack))
+      return this.faults.touch(change.start, change.end + slack)
     }
     return scopes.flatMap((scope) => (this.#changes.get(scope) ?? NONE).filter(atWork))
   }
@@ -95,7 +61,6 @@ export class Ledger {
     for (const timelines of [...Object.values(this.confirmed), this.versions]) {
       for (const timeline of timelines.values()) timeline.forget(time)
     }
-    this.faults = this.faults.filter((fault) => fault.end >= time)
     keepOnly(this.#changes, (change) => change.end >= time)
     keepOnly(this.#loads, (load) => load.end >= time)
     keepOnly(this.rollbacks, (rollback, all) => !all.some((other) => other.start > rollback.end && other.end < time))

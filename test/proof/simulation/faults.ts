@@ -67,9 +67,13 @@ export const FAULTS: Record<string, (target: Target) => Begun> = {
     return { what: 'keys are evicted' }
   },
   controlEviction: ({ redis }) => ({ what: `the control record loses its ${redis.evictControlPart()}` }),
-  trim({ redis }) {
-    redis.trim()
-    return { what: 'the log and the marks are trimmed' }
+  trim({ redis, victim }) {
+    const mend = victim.link.cut()
+    const end = () => {
+      redis.trim()
+      mend()
+    }
+    return { what: `${victim.name} is cut off until the log and the marks are trimmed`, end }
   },
   full({ redis, random }) {
     const shard = random.pick(redis.shards)

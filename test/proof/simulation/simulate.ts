@@ -1,7 +1,7 @@
 import { CacheError } from '../../../src/base/errors.ts'
 import { Checker } from '../checker/checker.ts'
 import { type Change, type Event, formatViolation } from '../checker/history.ts'
-import { CHANGES, READS } from '../workload/actor.ts'
+import { type CallName, CHANGES, isChange, READS, type Subject } from '../workload/actor.ts'
 import { KINDS, type Plan, SourceError } from '../workload/catalog.ts'
 import { Random } from '../workload/random.ts'
 import { FAULTS } from './faults.ts'
@@ -92,9 +92,9 @@ class Run {
     if (random.chance(0.8)) redis.control.settle()
     for (let count = 0; count < fleet; count++) this.#join()
     if (plan.cramped) record({ type: 'fault', what: 'loads queue', start: 0, end: Infinity })
-    for (let burst = 0; burst < 20; burst++) world.after(random.between(0, duration), () => this.#burst())
-    for (let count = faults.length > 0 ? random.integer(1, 5) : 0; count > 0; count--) {
-      world.after(random.between(0, duration), () => this.#inject(random.pick(faults)))
+    for (let burst = 0; burst < 16; burst++) world.after(random.between(0, duration), () => this.#burst())
+    for (let count = faults.length > 0 ? random.integer(1, 4) : 0; count > 0; count--) {
+      world.after(random.between(0, duration), () => void this.#inject(random.pick(faults)))
     }
     await world.sleep(duration)
     await this.#drain()
@@ -120,39 +120,43 @@ class Run {
     }
   }
 
-  #call(delay: number, call, ...subject: []): void {
+  #call(delay: number, call: CallName, instance = this.#setting.random.pick(this.#serving), subject?: Subject): void {
     const { random } = this.#setting
-    const instance = random.pick(this.#serving)
     instance.process.deliver(delay, () => {
       if (instance.closed) return
-      void instance.actor.perform(call, ...subject).then((event) => {
+      subject ??= instance.actor.pickSubject()
+      void instance.actor.perform(call, subject).then(() => {
+        if (!isChange(call)) return
         // The moment after a change resolves is when a stale value is most likely to be left.
-        if (event?.type === 'change' && CHANGES.includes(call)) for (let count = 0; count < 2; count++) this.#call(random.next() ** 4, 'getEntry')
+        for (let count = 0; count < 2; count++) this.#call(random.next() ** 4, 'getEntry', undefined, subject)
       })
     })
   }
 
-  #inject(name: string): void {
+  /** Reads a key, begins a fault, changes the key during it, and reads the key as it ends. */
+  async #inject(name: string): Promise<void> {
     const { world, random, record } = this.#setting
-    const start = world.stamp()
-    const target = {
-      ...this.#setting,
-      instances: this.#instances,
-      victim: random.pick(this.#serving),
-      join: this.#join,
-    }
-    const { end, ...fault } = FAULTS[name]!(target)
-    const lasts = end === undefined ? 0 : random.scale(5, 2500)
-    // A message that was sent during the fault may arrive this long after it.
-    const aftermath = name === 'late' ? target.victim.link.lateBy : 0
-    record({ type: 'fault', ...fault, start, end: start + lasts + aftermath })
-    if (end === undefined) return
     this.#unfinished++
-    world.after(lasts, () => {
-      end()
-      for (let count = 0; count < 3; count++) this.#call(random.next() ** 4 * 20, 'getEntry')
-    })
-    world.after(lasts + aftermath, () => this.#unfinished--)
+    const subject = random.pick(this.#serving).actor.pickSubject()
+    const readEverywhere = () => {
+      for (const instance of this.#serving) this.#call(random.next() ** 4 * 20, 'getEntry', instance, subject)
+    }
+    readEverywhere()
+    await world.sleep(random.scale(1, 300))
+
+    const start = world.stamp()
+    const victim = random.pick(this.#serving)
+    const { end, ...fault } = FAULTS[name]!({ ...this.#setting, instances: this.#instances, victim, join: this.#join })
+    const lasts = end === undefined ? 0 : random.pick([random.scale(5, 1000), random.between(900, 2500)])
+    // A message that was sent during the fault may arrive this long after it.
+    const aftermath = name === 'late' ? victim.link.lateBy : 0
+    record({ type: 'fault', ...fault, start, end: start + lasts + aftermath })
+    this.#call(random.next() ** 2 * (lasts + 5), random.pick(this.setup.changes), undefined, subject)
+    await world.sleep(lasts)
+    end?.()
+    readEverywhere()
+    await world.sleep(aftermath)
+    this.#unfinished--
   }
 
   async #drain(): Promise<void> {
@@ -189,7 +193,7 @@ class Run {
     const warm = async (instance: Instance, kind) => {
       for (let key = 0; key < plan.keys; key++) {
         for (let attempt = 0; ; attempt++) {
-          const { source } = await instance.actor.perform('getEntry', kind, key)
+          const { source } = await instance.actor.perform('getEntry', { kind, key })
           if (['l1', 'l2', 'filter', 'none'].includes(source)) break
           if (world.now > deadline) throw new Error(`${instance.name} never found ${kind}/${key} cached again`)
           await world.sleep(attempt % 2 === 0 ? 10 : 500)

@@ -1,7 +1,7 @@
 import { type Change, EVERYTHING, keyScope, type Read, tagScope } from '../checker/history.ts'
 import { type Answer, Calls } from './calls.ts'
 import { Catalog, FALLBACK, type Kind, nameOf, type Plan, type Role, rowVersionAt, SourceError } from './catalog.ts'
-import { Logins } from './logins.ts'
+import { type Login, Logins } from './logins.ts'
 import type { Random } from './random.ts'
 import { type Host, Recorder } from './recorder.ts'
 
@@ -19,6 +19,15 @@ export const CHANGES = [...INVALIDATIONS, ...OTHER_CHANGES]
 export type CallName = (typeof READS)[number] | (typeof CHANGES)[number]
 
 const isIn = <Name>(names: readonly Name[], call: unknown): call is Name => names.includes(call as Name)
+
+export const isChange = (call: CallName) => !isIn(READS, call)
+
+/** What a call is about. */
+export interface Subject {
+  kind: Kind
+  key: number
+  login?: Login | undefined
+}
 
 /** Calls that only some caches take. The others invalidate or read instead. */
 const ONLY_FOR: Partial<Record<CallName, (kind: Kind) => boolean>> = {
@@ -59,9 +68,14 @@ export class Actor {
     if (plan.kinds.includes('logins')) this.logins = new Logins(cache, host, this.#calls, random)
   }
 
+  pickSubject(): Subject {
+    const kind = this.#random.pick(this.#plan.kinds)
+    return { kind, key: this.#pickKey(kind), login: kind === 'logins' ? this.logins!.pick() : undefined }
+  }
+
   /** Never rejects. Resolves to the event, if the call makes one. */
-  perform(call: CallName, kind = this.#random.pick(this.#plan.kinds), key = this.#pickKey(kind)): Promise<any> {
-    if (kind === 'logins') return isIn(READS, call) ? this.logins!.check() : this.logins!.change()
+  perform(call: CallName, { kind, key, login }: Subject = this.pickSubject()): Promise<any> {
+    if (kind === 'logins') return isChange(call) ? this.logins!.change(login) : this.logins!.check(login)
     if (ONLY_FOR[call]?.(kind) === false) call = call === 'warm' ? 'getEntry' : 'invalidate'
     if (isIn(READS, call)) return this.#read(call, kind, key)
     return isIn(INVALIDATIONS, call) ? this.#invalidate(call, kind, key) : this.#change(call, kind, key)

@@ -34,8 +34,8 @@ export class Logins {
     this.#random = random
   }
 
-  /** Tries one of the latest tokens, revoked or not. */
-  check(login = this.#pick()) {
+  /** Before anyone has logged in there is nothing to check or change, so it logs in. */
+  check(login: Login | undefined) {
     if (login === undefined) return this.create()
     const { createdAt } = login
     const tags = [userTag, sessionTag, tokenTag].map((tag): Value['tags'][0] => [tag(login), createdAt])
@@ -55,8 +55,7 @@ export class Logins {
     })
   }
 
-  change() {
-    const login = this.#pick()
+  change(login: Login | undefined) {
     const roll = this.#random.integer(1, 8)
     if (login === undefined || roll > 5) return this.create()
     const { token, user, createdAt } = login
@@ -82,7 +81,8 @@ export class Logins {
     })
   }
 
-  #pick(): Login | undefined {
+  /** One of the latest tokens, revoked or not. */
+  pick(): Login | undefined {
     const { logins } = this.#host
     return logins.at(-1 - Math.floor(this.#random.next() ** 2 * logins.length))
   }
