@@ -5,11 +5,9 @@ import { InputError } from '../base/errors.ts'
 import { type Cache, createCache } from '../cache/cache.ts'
 import { runtimeOf } from '../cache/runtime.ts'
 import type { InvalidateOptions } from '../cache/types.ts'
-import { Names } from '../store/redis/names.ts'
-import { connectNodes } from '../store/redis/nodes.ts'
-import type { RedisTarget } from '../store/redis/target.ts'
 import { generateSecret } from '../values/encryption.ts'
 import { checkName, closest } from '../values/options.ts'
+import { findFleet } from './find-fleet.ts'
 import type { Fleet, FleetOptions } from './fleet.ts'
 import { prefixOf, redisTarget } from './redis-target.ts'
 
@@ -20,33 +18,10 @@ const DEFAULT_PREFIX = 'cachefence'
 /** A laptop is further from Redis than the application is. */
 const TIMEOUT = '5s'
 
-/**
- * The fleet's caches, found without writing anything. A misspelt prefix or name has to be refused: invalidating it
- * would succeed, and leave the real entries as they are.
- */
-async function findFleet(redis: RedisTarget, prefix: string): Promise<{ address: string; caches: string[] }> {
-  const declarations = new Names(prefix).control.find((key) => key.endsWith(':declarations'))!
-  using servers = await connectNodes(redis)
-  for (const { address, client } of servers.nodes) {
-    const declared = await client.hkeys(declarations).catch((error: Error) => {
-      if (error.message.startsWith('MOVED')) return []
-      throw error
-    })
-    if (declared.length > 0)
-      return { address, caches: declared.flatMap((name) => /^ids:(.*)/.exec(name)?.[1] ?? []).sort() }
-  }
-  throw (
-    servers.unreachable.find(({ role }) => role === 'primary')?.error ??
-    new InputError(
-      `No instance has used the prefix '${prefix}' on this Redis. Set --prefix or CACHEFENCE_PREFIX to the one that createCache is given.`,
-    )
-  )
-}
-
 async function checkCache(cache: Cache, name: string, known: string[], forKeys: boolean): Promise<void> {
   if (!known.includes(checkName(name, 'The name of a cache'))) {
     const meant = closest(name, known)
-    const hint = meant === undefined ? `It has: ${known.join(', ') || 'none'}.` : `Did you mean '${meant}'?`
+    const hint = meant === undefined ? `It has: ${known.join(', ')}.` : `Did you mean '${meant}'?`
     throw new InputError(`The fleet has no cache '${name}'. ${hint}`)
   }
   if (forKeys && Error.isError(await runtimeOf(cache).schemes.lookUp(name))) {
@@ -68,7 +43,15 @@ function operator(): string {
 export async function openDirect(options: FleetOptions): Promise<Fleet & { cache: Cache; audited: Audited }> {
   const redis = redisTarget(options)
   const prefix = prefixOf(options) ?? DEFAULT_PREFIX
-  const { address, caches } = await findFleet(redis, prefix)
+  const found = await findFleet(redis, prefix)
+  // Invalidating under a misspelt prefix or name would succeed, and leave the real entries as they are.
+  if (!found) {
+    throw new InputError(
+      `No instance has defined a cache under the prefix '${prefix}' on this Redis. ` +
+        'Set --prefix or CACHEFENCE_PREFIX to the one that createCache is given.',
+    )
+  }
+  const { address, caches } = found
   const idSecret = process.env.CACHEFENCE_ID_SECRET
   // No value is read or written here, so any key will do.
   const cache = createCache({

@@ -38,7 +38,7 @@ function parse(text: string): unknown {
     const hint =
       fault.code === 'DUPLICATE_KEY'
         ? 'Name it once.'
-        : "Check the indentation, and quote any text that holds '{' or ':'."
+        : "Indent with plain spaces, begin comments with '#', and quote any text that holds '{' or ':'."
     throw new InputError(`Line ${line}, column ${col} is not valid YAML or JSON (${cause}). ${hint}`)
   }
   visit(document, {

@@ -142,7 +142,7 @@ test('each kind of failure has its exit code and message, and shows no secret', 
   await using site = createServer((_, response) => response.end('<html>')).listen(await freePort(), LOOPBACK)
   const nowhere = `${LOOPBACK}:${await freePort()}`
   const env = envOf(fleet)
-  const cases = [
+  const cases: [string, object, number, RegExp][] = [
     ['status', {}, 2, /CACHEFENCE_URL/],
     ['stats', env, 2, /Did you mean status/],
     ['refresh shop:product', env, 2, /--all/],

@@ -13,6 +13,10 @@ describe('a key file', () => {
     },
   )
 
+  test('from a spreadsheet may have empty cells', async () => {
+    expect(await read('7;;\n;;\n""\n"a,b",\n', { name: 'keys.csv' })).toEqual(['7', 'a,b'])
+  })
+
   test('as JSON keeps large integers exact', async () => {
     expect(await read('9007199254740993\n{"org":[7,"a"]}', { keyJson: true })).toEqual([
       '9007199254740993',
@@ -27,6 +31,8 @@ describe('a key file', () => {
     ['1\n2\tKettle', {}, /Line 2 .*several columns/],
     ['1;Kettle', { name: 'KEYS.CSV' }, /Line 1 .*several columns/],
     ['[1, 2, 3]', {}, /--key-json/],
+    ['\nid\n1\n2', {}, /Line 2 .*'id' looks like a header/],
+    ['# exported today\nada', {}, /Line 1 .*comment/],
     ['1\n\nada', { keyJson: true }, /Line 3 .*not JSON/],
     ['null', { keyJson: true }, /Line 1 .*null/],
     ['x'.repeat(70_000), {}, /64 KB/],

@@ -39,6 +39,6 @@ test('a relay whose database is away at the start fails, without its password', 
   const env = { REDIS_URL: redis.url, DATABASE_URL: `postgres://ada:hunter2@${LOOPBACK}:${await freePort()}/shop` }
   const { code, stdout, stderr } = await run(['relay', file('relay.yaml', EXAMPLE), '--json'], env)
   expect({ code, stderr }).toEqual({ code: 1, stderr: expect.stringContaining('ECONNREFUSED') })
-  expect(JSON.parse(stdout.split('\n')[0])).toMatchObject({ event: 'starting', about: 'postgres' })
+  expect(JSON.parse(stdout.split('\n')[0])).toMatchObject({ event: 'warning', about: 'unused-prefix' })
   expect(stdout + stderr).not.toContain('hunter2')
 })

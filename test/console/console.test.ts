@@ -2,7 +2,8 @@ import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest'
 import { runtimeOf } from '../../src/cache/runtime.ts'
 import { Gate } from '../support/gate.ts'
 import { startRedis } from '../support/redis.ts'
-import { launchBrowser, openTab, textOf } from './browser.ts'
+import { launchBrowser } from './chromium.ts'
+import { openTab, textOf } from './tab.ts'
 import { OPERATOR, range, startFleet, VIEWER } from './fleet.ts'
 
 // A browser is the first thing to starve on a busy machine.
@@ -242,11 +243,13 @@ describe('lists', () => {
   test('instances, schedules and change streams of the whole fleet show, on a phone too', async () => {
     await using fleet = await startFleet(redis.url)
     fleet.a.cache.schedule('nightly', '* * * * * *', () => Promise.reject(new Error('No such table')))
+    fleet.b.cache.schedule('new-year', '0 0 1 1 *', () => {})
     const feed = { name: 'orders', source: 'postgres', state: 'following', rows: 1, lag: 42 }
     await using tab = await open(fleet, '', OPERATOR, { viewport: { width: 390, height: 800 } })
     for (const [route, text] of [
       ['', /web-a.*web-b|web-b.*web-a/s],
       ['schedules', /nightly.*failed.*No such table/s],
+      ['schedules', /new-year.*next in.*It has not run yet/s],
       ['streams', /orders\s+following\s+web-b\s+42 ms/],
     ]) {
       await tab.go(route)

@@ -3,7 +3,8 @@ import { afterAll, beforeAll, expect, test, vi } from 'vitest'
 import { tempDir } from '../support/process.ts'
 import { startRedis } from '../support/redis.ts'
 import { startShop } from '../support/shop.ts'
-import { launchBrowser, openTab, textOf } from './browser.ts'
+import { launchBrowser } from './chromium.ts'
+import { openTab, textOf } from './tab.ts'
 
 // A browser is the first thing to starve on a busy machine.
 vi.setConfig({ testTimeout: 180_000 })

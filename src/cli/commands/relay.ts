@@ -2,8 +2,10 @@ import { once } from 'node:events'
 import { hostname } from 'node:os'
 import { monitor } from '../../admin/index.ts'
 import { InputError } from '../../base/errors.ts'
+import { runtimeOf } from '../../cache/runtime.ts'
 import type { FeedEvent } from '../../changes/feed.ts'
 import { type Cache, createCache } from '../../index.ts'
+import { findFleet } from '../find-fleet.ts'
 import type { Globals } from '../options.ts'
 import { line, print, state } from '../output.ts'
 import { readRelayConfig, type RelayConfig } from '../relay-config.ts'
@@ -50,6 +52,14 @@ export async function run(options: Globals, path: string): Promise<void> {
   await using cache = createCache(config.cache)
   await cache.ready()
   logEvents(cache, options)
+  const { redis, prefix, events } = runtimeOf(cache)
+  // No error, since the application may start later.
+  if (!(await findFleet(redis!, prefix))) {
+    events.alert({
+      kind: 'unused-prefix',
+      message: `No instance has defined a cache under the prefix '${prefix}'. Is it the application's?`,
+    })
+  }
   monitor(cache, { name: `relay ${hostname()}:${process.pid}` })
   const started = Promise.all(config.feeds.map((feed) => start(cache, feed)))
   await Promise.race([stopped, started.then(() => stopped)])

@@ -55,7 +55,7 @@ function Actions({ cache: { name, loadable } }: { cache: CacheDetail }) {
         <p>A sample of entries is loaded again. Any that differs points to an invalidation that was forgotten.</p>
         <label class="field">
           Entries to check
-          <input name="sample" type="number" required min={1} max={10_000} defaultValue="100" />
+          <input name="sample" type="number" required min={1} max={10_000} defaultValue="1000" />
         </label>
         <label class="row">
           <input name="repair" type="checkbox" /> Repair those that differ

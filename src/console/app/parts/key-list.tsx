@@ -45,9 +45,12 @@ export function KeyList({ cache }: { cache: string }) {
       <button>Filter</button>
     </form>
   )
-  const nothing = data?.cursor
-    ? 'None in this part of the cache. Next looks further; Find a key opens one at once.'
-    : 'No keys.'
+  const nothing = (
+    <>
+      {data?.cursor ? 'None in this part of the cache. Next looks further.' : 'No keys.'}{' '}
+      {match !== '' && <a href={keyHref(cache, match)}>Open the key {match}</a>}
+    </>
+  )
   return (
     <Panel title="Keys" aside={search}>
       <Table

@@ -1,18 +1,3 @@
-import { globSync } from 'node:fs'
-import { delimiter, join } from 'node:path'
-import { chromium } from 'playwright-core'
-import { searchPath } from '../../scripts/programs.ts'
-
-export function launchBrowser() {
-  const [executablePath] = globSync(
-    searchPath()
-      .split(delimiter)
-      .map((folder) => join(folder, 'chromium')),
-  )
-  if (!executablePath) throw new Error('chromium is missing (`npm test` installs the programs that the tests need)')
-  return chromium.launch({ executablePath })
-}
-
 /** A tab with a session of its own. Disposing of it fails if a script threw, broke the page's policy or left the origin. */
 export async function openTab(browser, url, options = {}) {
   const page = await browser.newPage({ viewport: { width: 1360, height: 860 }, locale: 'en-GB', ...options })
