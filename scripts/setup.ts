@@ -42,7 +42,10 @@ function installPrograms(programs: Program[]): void {
   }
 }
 
-if (process.argv.includes('packages')) installPackages('.')
+if (process.argv.includes('packages')) {
+  installPackages('.')
+  await import('./build-console.ts')
+}
 if (process.argv.includes('programs')) installPrograms(PROGRAMS)
 if (process.argv.includes('bench')) {
   installPackages('bench')
