@@ -99,6 +99,7 @@ export class Schedule {
     const { view } = this.#runtime
     const after = (time: number): number => this.#cron.nextRun(new Date(time))?.getTime() ?? Infinity
     await view.prepare()
+    if (this.#tick === undefined) this.#list()
     const tick = (this.#tick ??= after(view.storeTime()))
     if (view.storeTime() >= tick) {
       // A tick that was missed, as while Redis was down, is run late, unless the next one has come too.
@@ -109,14 +110,12 @@ export class Schedule {
   }
 
   async #run(tick: number): Promise<void> {
-    const { clock, events, id, records } = this.#runtime
+    const { clock, events, id } = this.#runtime
     const name = this.#name
     const started: ScheduleEvent = { name, tick, instance: id, outcome: 'running' }
     const runs = await this.#record((now) => (now.some((run) => run.tick === tick) ? undefined : [started, ...now]))
     if (runs.find((run) => run.tick === tick)?.instance !== id) return
-    records
-      .update<string[]>('schedules', HISTORY_MS, (names = []) => [...new Set([name, ...names])].slice(0, KEPT_NAMES))
-      .catch(ignore)
+    this.#list()
 
     const startedAt = clock.now()
     const running = Promise.try(this.#task, { tick: new Date(tick), signal: this.#stopped.signal })
@@ -128,6 +127,13 @@ export class Schedule {
     const ended = { ...started, ...ending, duration: clock.now() - startedAt }
     await this.#record((now) => now.map((run) => (run.tick === tick ? ended : run))).catch(this.#runtime.troubled)
     events.emit('schedule', ended)
+  }
+
+  /** Lets the console show the schedule, also before its first run. */
+  #list(): void {
+    const add = (names: string[] = []): string[] => [...new Set([this.#name, ...names])].slice(0, KEPT_NAMES)
+    this.#runtime.records.update('schedules', HISTORY_MS, add).catch(ignore)
+    this.#record((runs) => (runs.length === 0 ? runs : undefined)).catch(ignore)
   }
 
   async #record(change: (runs: ScheduleEvent[]) => ScheduleEvent[] | undefined): Promise<ScheduleEvent[]> {
