@@ -1,5 +1,6 @@
-import { ignore } from '../base/async.ts'
+import type { Cancel } from '../base/clock.ts'
 import type { Runtime } from '../cache/runtime.ts'
+import { LEASE_MS } from '../store/port.ts'
 import type { SessionsLostEvent } from './events.ts'
 import type { Witness } from './vault.ts'
 
@@ -13,11 +14,14 @@ export class Losses {
   /** For each shard's lineage, a record by which to ask that shard again. */
   readonly #probes = new Map<string, string>()
   #alerted = false
+  #cancelProbe: Cancel | undefined
 
   constructor(runtime: Runtime, event: SessionsLostEvent) {
     this.#runtime = runtime
     this.#event = event
-    runtime.events.on('reset', () => this.#probe())
+    // The records have a connection of their own, which may follow a failover a moment after the control record's.
+    runtime.events.on('reset', this.#probeLater)
+    runtime.onClose(() => this.#cancelProbe?.())
   }
 
   readonly witness: Witness = (record, lineage, found) => {
@@ -31,8 +35,16 @@ export class Losses {
   /** A server that restarted empty has no old record to give it away. */
   #probe(): void {
     for (const [lineage, record] of this.#probes) {
-      this.#runtime.records.look(record).then((now) => now.lineage === lineage || this.#tell(lineage), ignore)
+      this.#runtime.records.look(record).then((now) => now.lineage === lineage || this.#tell(lineage), this.#probeLater)
     }
+  }
+
+  readonly #probeLater = (): void => {
+    if (this.#runtime.closed) return
+    this.#cancelProbe ??= this.#runtime.clock.background(LEASE_MS, () => {
+      this.#cancelProbe = undefined
+      this.#probe()
+    })
   }
 
   #alert(): void {
