@@ -26,8 +26,7 @@ export class Batcher<Item> {
     if (this.#weight >= this.#limit) this.#flush()
     else if (!this.#scheduled) {
       this.#scheduled = true
-      if (this.#running === 0) this.#clock.endOfTick(this.#due)
-      else this.#clock.endOfTurn(this.#due)
+      this.#clock.endOfTick(this.#ticked)
     }
   }
 
@@ -37,6 +36,12 @@ export class Batcher<Item> {
     this.#weight = 0
     this.#running++
     void this.#run(items).then(this.#finished)
+  }
+
+  /** Decided only now: a lone caller asks again before the batch that answered it has finished. */
+  readonly #ticked = (): void => {
+    if (this.#running === 0) this.#due()
+    else this.#clock.endOfTurn(this.#due)
   }
 
   readonly #due = (): void => {

@@ -1,4 +1,6 @@
 import { AsyncResource } from 'node:async_hooks'
+// The global is a getter, which would add a fifth to the cost of the clock on every L1 hit.
+import { performance } from 'node:perf_hooks'
 
 /** Cancels a timer. Calling it after the timer has fired does nothing. */
 export type Cancel = () => void

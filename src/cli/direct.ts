@@ -1,5 +1,6 @@
 // The fleet, reached on Redis itself. The command then is one more instance, with no definitions.
 import { hostname, userInfo } from 'node:os'
+import type { KeyInput } from '../admin/api-types.ts'
 import { auditOf } from '../admin/audit.ts'
 import { InputError } from '../base/errors.ts'
 import { type Cache, createCache } from '../cache/cache.ts'
@@ -18,17 +19,28 @@ const DEFAULT_PREFIX = 'cachefence'
 /** A laptop is further from Redis than the application is. */
 const TIMEOUT = '5s'
 
-async function checkCache(cache: Cache, name: string, known: string[], forKeys: boolean): Promise<void> {
+function checkCache(name: string, known: string[]): void {
   if (!known.includes(checkName(name, 'The name of a cache'))) {
     const meant = closest(name, known)
     const hint = meant === undefined ? `It has: ${known.join(', ')}.` : `Did you mean '${meant}'?`
     throw new InputError(`The fleet has no cache '${name}'. ${hint}`)
   }
-  if (forKeys && Error.isError(await runtimeOf(cache).schemes.lookUp(name))) {
+}
+
+async function checkKeys(cache: Cache, name: string, keys: KeyInput[]): Promise<void> {
+  const { schemes, store } = runtimeOf(cache)
+  const naming = await schemes.lookUp(name)
+  if (Error.isError(naming)) {
     throw new InputError(
       `'${name}' is encrypted. Set CACHEFENCE_ID_SECRET to the application's idSecret, or use --url.`,
     )
   }
+  // The application's parseKey may turn this text into another key. Redis cannot know, but a miss is a sign of it.
+  const [key] = keys
+  if (!naming || keys.length > 1 || typeof key !== 'string' || /^[1-9]\d*$/.test(key)) return
+  const { values } = await store.read([naming.redisKey(naming.idOf(key))], false)
+  if (values[0] === null)
+    console.error('note: Redis holds nothing for this key. If it needs parseKey, use --url or --key-json.')
 }
 
 function operator(): string {
@@ -82,14 +94,15 @@ export async function openDirect(options: FleetOptions): Promise<Fleet & { cache
     audited,
     where: `prefix ${prefix} on ${address}`,
     async invalidate(name, keys) {
-      await checkCache(cache, name, caches, true)
+      checkCache(name, caches)
+      await checkKeys(cache, name, keys)
       await audited('invalidate', (o) =>
         keys.length === 1 ? cache.invalidate(name, keys[0]!, o) : cache.invalidateMany(name, keys, o),
       )
     },
     invalidateTags: (tags) => audited('invalidateTag', (o) => cache.invalidateTag(tags, o)),
     async clear(name) {
-      await checkCache(cache, name, caches, false)
+      checkCache(name, caches)
       await audited('clear', (o) => cache.clear(name, o))
     },
     clearAll: () => audited('clear', (o) => cache.clearAll(o)),

@@ -47,6 +47,10 @@ describe('with only a Redis URL', () => {
     expect(await redis.client.keys('shpo*')).toEqual([])
     await run('invalidate secret grace', { ...env, CACHEFENCE_ID_SECRET: ENCRYPTION.idSecret })
     expect(await fleet.b.secrets.inspect('grace')).toBeUndefined()
+    expect(await run('invalidate echo 7:news', env)).toMatchObject({
+      code: 0,
+      stderr: expect.stringContaining('parseKey'),
+    })
   })
 
   test('a Redis that is away is told of without its password', async () => {

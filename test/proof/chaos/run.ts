@@ -103,6 +103,7 @@ export class ChaosRun {
         inject(serverFaults, inShuffledRounds(Object.keys(serverFaults), this.#random), topology.whole),
       ])
     }
+    if (this.violationCount > 0) return
     await sleep(1500)
     await fleet.tellAll('work', false)
     await within(RECOVERY_LIMIT_MS, 'recover', fleet.tellAll('recover'))

@@ -83,6 +83,13 @@ async function cluster(): Promise<Topology> {
       await promoted(replica)
       await primary.restart()
     },
+    async 'failover from a frozen primary'({ random }) {
+      const { primary, replica } = await pickShard(random)
+      primary.pause()
+      await promoted(replica)
+      await sleep(500)
+      primary.resume()
+    },
     async resharding({ random }) {
       const primaries = await primariesOf(servers)
       const from = random.pick(primaries)

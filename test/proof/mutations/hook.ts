@@ -7,8 +7,7 @@ const mutation = MUTATIONS[decodeURIComponent(new URL(import.meta.url).search.sl
 registerHooks({
   load(url, context, nextLoad) {
     const loaded = nextLoad(url, context)
-    const patches = mutation.filter(([file]) => url.endsWith(`/${file}`))
-    if (patches.length === 0) return loaded
-    return { ...loaded, source: patches.reduce(mutate, Buffer.from(loaded.source as string).toString()) }
+    if (!url.endsWith(`/${mutation[0]}`)) return loaded
+    return { ...loaded, source: mutate(Buffer.from(loaded.source as string).toString(), mutation) }
   },
 })

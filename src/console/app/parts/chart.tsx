@@ -102,7 +102,7 @@ export function Chart({ title, times, series, format, stacked = false }: ChartPr
   if (times.length < 2) {
     return (
       <Panel title={title}>
-        <p class="empty">Collecting the first samples…</p>
+        <p class="chart-to-come">Collecting the first samples…</p>
       </Panel>
     )
   }

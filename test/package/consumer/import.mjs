@@ -1,0 +1,4 @@
+import * as cachefence from 'cachefence'
+import use from './use.cjs'
+
+await use(cachefence)

@@ -1,0 +1,1 @@
+void require('./use.cjs')(require('cachefence'))

@@ -1,0 +1,127 @@
+import { existsSync, globSync, readFileSync, writeFileSync } from 'node:fs'
+import { join } from 'node:path'
+import { build } from 'esbuild'
+import { afterAll, beforeAll, describe, expect, test } from 'vitest'
+import { tempDir } from '../support/process.ts'
+import { startRedis } from '../support/redis.ts'
+import { installInto, lendPackages, ROOT, run, SOURCES } from './install.ts'
+
+const INSTALL_TIMEOUT = 600_000
+
+const manifest = JSON.parse(readFileSync(join(ROOT, 'package.json'), 'utf8'))
+const peers = Object.keys(manifest.peerDependencies)
+const subpaths = Object.keys(manifest.exports)
+  .filter((subpath) => subpath !== './package.json')
+  .map((subpath) => join('cachefence', subpath))
+
+const redis = await startRedis()
+afterAll(() => redis.kill())
+
+const node = async (folder, ...args) => JSON.parse(await run(folder, process.execPath, ...args))
+
+async function expectToWork(folder, script) {
+  for (const store of [[], [redis.url]]) {
+    expect(await node(folder, script, ...store)).toEqual({ loads: [1, 1, 2], date: true, refused: true })
+  }
+}
+
+/** Bundles into a folder that has no node_modules. */
+async function bundle(format, options) {
+  const folder = tempDir('bundle')
+  const script = format === 'esm' ? 'bundle.mjs' : 'bundle.cjs'
+  // What esbuild needs for any CommonJS package, as ioredis is, in an ES module.
+  const js = "import { createRequire as requireFrom } from 'node:module'; const require = requireFrom(import.meta.url);"
+  const { warnings } = await build({
+    ...options,
+    ...(format === 'esm' && { banner: { js } }),
+    format,
+    bundle: true,
+    minify: true,
+    platform: 'node',
+    outfile: join(folder, script),
+    logLevel: 'silent',
+  })
+  expect(warnings).toEqual([])
+  return [folder, script]
+}
+
+function typeCheck(project, file, ...flags) {
+  const options = ['--noEmit', '--strict', '--module', 'nodenext', '--target', 'es2022', '--types', 'node', ...flags]
+  return run(project, join(ROOT, 'node_modules/.bin/tsc'), ...options, file)
+}
+
+const projects = {}
+beforeAll(async () => {
+  for (const [name, source] of Object.entries(SOURCES)) projects[name] = await installInto(await source())
+}, INSTALL_TIMEOUT)
+
+describe.each(Object.keys(SOURCES))('installed from %s', (source) => {
+  let project
+  beforeAll(() => void (project = projects[source]))
+
+  test('it holds the build and the licence, and brings no optional peer', () => {
+    const files = globSync('**/*.*', { cwd: join(project, 'node_modules/cachefence'), exclude: ['node_modules'] })
+    expect(files).toContain('dist/index.d.ts')
+    const folders = new Set(files.filter((file) => file.includes('/')).map((file) => file.split('/')[0]))
+    expect(folders).toEqual(new Set(manifest.files))
+    expect(files.filter((file) => /\.test\b/.test(file))).toEqual([])
+    expect(existsSync(join(project, 'node_modules/cachefence/LICENSE'))).toBe(true)
+    expect(peers.filter((peer) => existsSync(join(project, 'node_modules', peer)))).toEqual([])
+  })
+
+  test.each(['import.mjs', 'require.cjs'])('%s works', (script) => expectToWork(project, script))
+
+  test.each([
+    ['import.mjs', 'esm'],
+    ['require.cjs', 'cjs'],
+  ])('%s works in an esbuild bundle', async (script, format) => {
+    await expectToWork(...(await bundle(format, { entryPoints: [join(project, script)] })))
+  })
+
+  test('its commands run', async () => {
+    for (const command of Object.keys(manifest.bin)) {
+      expect(await run(project, join(project, 'node_modules/.bin', command), '--help')).toContain('Usage:')
+    }
+  })
+})
+
+describe('the subpaths', () => {
+  test('the core loads none of them, and no package that only they need', async () => {
+    const { files } = await node(projects['npm pack'], 'load.cjs', 'cachefence')
+    const folders = files.map((file) => /node_modules\/cachefence\/dist\/(\w+)\//.exec(file)?.[1]).filter(Boolean)
+    expect(new Set(folders)).toEqual(new Set(['base', 'values', 'store', 'coherence', 'cache']))
+    const loaded = Object.keys(manifest.dependencies).filter((name) => files.some((it) => it.includes(`/${name}/`)))
+    expect(loaded.filter((name) => name !== 'croner')).toEqual(['ioredis'])
+  })
+
+  test('without the optional peers, each loads and can be bundled, or names the peer that it lacks', async () => {
+    const project = projects['npm pack']
+    const { modules } = await node(project, 'load.cjs', ...subpaths)
+    for (const { name, missing } of modules) expect([undefined, ...peers], name).toContain(missing)
+
+    const loadable = modules.filter(({ missing }) => !missing)
+    const contents = `console.log(JSON.stringify([${loadable.map(({ name }) => `Object.keys(require('${name}'))`).join()}]))`
+    const bundled = await node(...(await bundle('cjs', { stdin: { contents, resolveDir: project } })))
+    expect(bundled).toEqual(loadable.map(({ exports }) => exports))
+  })
+
+  test("the core's types need nothing but those of Node.js, and follow the loader", async () => {
+    lendPackages(projects['npm pack'], ['@types/node'])
+    expect(await typeCheck(projects['npm pack'], 'types.mts', '--skipLibCheck', 'false')).toBe('')
+  })
+
+  test('with the optional peers, each loads by import and by require, and has types', async () => {
+    const project = projects['a git URL']
+    lendPackages(project, [...peers, '@types'])
+    const { modules } = await node(project, 'load.cjs', ...subpaths)
+    expect(modules).toEqual(subpaths.map((name) => ({ name, same: true, exports: expect.any(Array) })))
+
+    // Names each value that is exported, so that one without a declaration is an error.
+    const lines = modules.map(({ name, exports }, at) => {
+      expect(exports, name).not.toEqual([])
+      return `export { ${exports.map((each) => `${each} as ${each}${at}`).join(', ')} } from '${name}'`
+    })
+    writeFileSync(join(project, 'all.mts'), lines.join('\n'))
+    expect(await typeCheck(project, 'all.mts', '--skipLibCheck')).toBe('')
+  })
+})

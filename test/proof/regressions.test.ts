@@ -1,0 +1,72 @@
+/* Interleavings that the simulation or a chaos run has found, each replayed by hand. */
+import { expect, test } from 'vitest'
+import { createWorld } from '../core/world.ts'
+
+const VERSIONED = { rowVersion: (row) => row.version, tags: (row) => [row.team] }
+
+test('a refresh that read the row before an expire does not make it fresh again', async () => {
+  const { clock, db, rows } = createWorld()
+  const [a, b] = [rows({ staleIfError: '1m' }), rows({ staleIfError: '1m' })]
+  db.rows.set(1, 'old')
+  const gate = db.hold()
+  const refreshing = a.refresh(1)
+  await clock.run(gate.reached())
+  db.release()
+  db.rows.set(1, 'new')
+  await clock.run(b.expire(1))
+  gate.open()
+  await clock.run(refreshing)
+  expect(await clock.run(a.get(1))).toBe('new')
+})
+
+test('a set that arrives after the expire for a later write is not served as fresh', async () => {
+  const { clock, db, rows } = createWorld()
+  const a = rows({ ...VERSIONED, staleIfError: '1m' })
+  db.rows.set(1, { version: 1, team: 'red' })
+  await clock.run(a.get(1))
+  db.rows.set(1, { version: 3, team: 'red' })
+  await clock.run(a.expire(1))
+  await clock.run(a.set(1, { version: 2, team: 'red' }))
+  expect(await clock.run(a.get(1))).toMatchObject({ version: 3 })
+})
+
+test('a set that arrives after its new tag was invalidated for a later write is not served', async () => {
+  const { clock, db, rows } = createWorld()
+  const a = rows(VERSIONED)
+  db.rows.set(1, { version: 1, team: 'red' })
+  await clock.run(a.get(1))
+  db.rows.set(1, { version: 3, team: 'blue' })
+  await clock.run(a.cache.invalidateTag('blue'))
+  await clock.run(a.set(1, { version: 2, team: 'blue' }))
+  expect(await clock.run(a.get(1))).toMatchObject({ version: 3 })
+})
+
+test('a refresh that a later refreshAll has overtaken leaves that one’s value in place', async () => {
+  const { clock, db, rows } = createWorld()
+  const [a, b] = [rows(), rows()]
+  db.rows.set(1, 'old')
+  await clock.run(a.get(1))
+  const gate = db.hold()
+  const slow = a.refresh(1)
+  await clock.run(gate.reached())
+  db.release()
+  db.rows.set(1, 'new')
+  await clock.run(b.refreshAll())
+  gate.open()
+  await clock.run(slow)
+  expect(await clock.run(a.getEntry(1))).toMatchObject({ value: 'new', source: 'l2' })
+})
+
+test('a load lease that nobody renews is taken over even within a short loadTimeout', async () => {
+  const { clock, db, rows } = createWorld()
+  const [a, b] = [rows({ loadTimeout: '1s' }), rows({ loadTimeout: '1s' })]
+  db.rows.set(1, 'row')
+  const gate = db.hold()
+  const cutOff = a.get(1)
+  await clock.run(gate.reached())
+  db.release()
+  a.link.cut()
+  gate.open()
+  await clock.run(cutOff)
+  expect(await clock.run(b.get(1))).toBe('row')
+})
