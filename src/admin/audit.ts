@@ -8,7 +8,8 @@ import type {} from '../sessions/events.ts'
 import type { AuditEntry, AuditPage, AuditQuery } from './api-types.ts'
 import { Log } from './audit/log.ts'
 import { LOG_NAMES, search, type LogName } from './audit/search.ts'
-import { clip, explain } from './text.ts'
+import { explain, noteSecretErrors } from './explain.ts'
+import { clip } from './text.ts'
 import { fleetTime } from './time.ts'
 
 declare module '../cache/events.ts' {
@@ -46,6 +47,7 @@ export class Audit {
     this.#runtime = runtime
     const log = (name: LogName): Log => new Log(runtime.records, `audit:${name}`)
     this.#logs = { admin: log('admin'), denied: log('denied'), app: log('app') }
+    noteSecretErrors(runtime)
     runtime.events.on('change', (event) => {
       if (event.meta !== undefined && this.#claimed.has(event.meta)) this.#claimed.set(event.meta, event)
       else if (isWorthKeeping(event) && !runtime.spaces.get(event.cache ?? '')?.settings.local) this.add('app', event)

@@ -4,7 +4,8 @@ import { detached } from '../base/clock.ts'
 import { BulkRefreshError, OverloadedError, type KeyFailure } from '../base/errors.ts'
 import type { Runtime } from '../cache/runtime.ts'
 import type { Job } from './api-types.ts'
-import { clip, explain } from './text.ts'
+import { explain } from './explain.ts'
+import { clip } from './text.ts'
 import { fleetTime } from './time.ts'
 
 /** As stored. */

@@ -11,7 +11,7 @@ import { decodeMutable } from '../values/codec.ts'
 import { parseDuration, type Duration } from '../values/duration.ts'
 import { checkFunction, checkInteger, checkOptions, show } from '../values/options.ts'
 import type { VerifyReport } from './api-types.ts'
-import { liveAmong, scanIds, shownKey } from './keys.ts'
+import { liveAmong, scanIds, shownKey } from './keys/list.ts'
 
 export interface VerifyOptions {
   /** How many entries to check. Default 100. Each run goes on where the last one stopped. */

@@ -1,6 +1,7 @@
 import { ignore } from '../base/async.ts'
 import type { Runtime } from '../cache/runtime.ts'
-import { Alerts, type AlertSettings } from './alerts/alerts.ts'
+import { Alerts } from './alerts/alerts.ts'
+import type { AlertSettings } from './alerts/options.ts'
 import { finding, findings, findingsIn, type Finding } from './alerts/rules.ts'
 import { takeCensus } from './fleet/census.ts'
 import { listen } from './fleet/channel.ts'

@@ -33,11 +33,17 @@ interface StoredHistory extends ScheduleHistory {
   format: 1
 }
 
-/** Every schedule of the fleet that has run. */
+/** Every schedule of the fleet. */
 export async function scheduleHistory({ records }: Runtime): Promise<ScheduleHistory[]> {
   const names = (await records.read<string[]>('schedules')) ?? []
   const histories = await Promise.all(names.map((name) => records.read<StoredHistory>(`schedule:${name}`)))
   return histories.filter((history) => history !== undefined).map(({ format: _format, ...history }) => history)
+}
+
+/** The history is stored in the clear, and a task can read any cache. So where some may be encrypted, no message is kept. */
+function failureText({ keyring }: Runtime, error: unknown): string {
+  if (keyring === undefined) return messageOf(error).slice(0, 500)
+  return `${Error.isError(error) ? error.name : 'An error'} (only the error event has its message, since encryption is on)`
 }
 
 /** Runs a task once per tick for the whole fleet: the first instance to enter the tick in the history runs it. */
@@ -122,7 +128,7 @@ export class Schedule {
     this.#runtime.background(running)
     const ending = await running.then(
       () => ({ outcome: 'ok' as const }),
-      (error: unknown) => ({ outcome: 'failed' as const, error: messageOf(error).slice(0, 500) }),
+      (error: unknown) => ({ outcome: 'failed' as const, error: failureText(this.#runtime, error) }),
     )
     const ended = { ...started, ...ending, duration: clock.now() - startedAt }
     await this.#record((now) => now.map((run) => (run.tick === tick ? ended : run))).catch(this.#runtime.troubled)

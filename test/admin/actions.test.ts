@@ -1,5 +1,6 @@
 import { describe, expect, test } from 'vitest'
 import { monitor } from '../../src/admin/index.ts'
+import { InputError } from '../../src/base/errors.ts'
 import { Gate } from '../support/gate.ts'
 import { defineUsers, range, VIEWER, virtualFleet } from './support.ts'
 
@@ -196,6 +197,47 @@ test('nothing shows a key or a value of an encrypted cache', async () => {
 
   expect(shown).toMatchObject({ 0: { report: { mismatched: 1 } }, 3: { hidden: 'encrypted' }, 5: { state: 'failed' } })
   expect(JSON.stringify(shown)).not.toContain('classified')
+})
+
+describe('no error text quotes an encrypted cache', () => {
+  const FAULTS = {
+    'an Error': (key) => new Error(`no row for ${key}`),
+    'a text': (key) => `no row for ${key}`,
+    "one of the library's about input": (key) => new InputError(`${key} is no user id`),
+  }
+  const wrap = (cause) => Promise.reject(new Error(`Cannot render: ${cause.message ?? cause}`, { cause }))
+  const PATHS = {
+    'its own loader': async ({ post }) => [await post(`${USERS}/refresh`, { key: 'classified-key' })],
+    'a warm-up': async ({ post, ended }) => [
+      await ended((await post(`${USERS}/warm`, { keys: ['classified-key'] })).data),
+    ],
+    'a plain cache that reads it': async ({ cache, users, post, ended }, pass = (read) => read) => {
+      cache.define({ name: 'page', ttl: '1h', load: () => pass(users.get('classified-key')) })
+      const warmed = await ended((await post('/api/caches/page/warm', { keys: ['home'] })).data)
+      return [await post('/api/caches/page/refresh', { key: 'home' }), warmed]
+    },
+    'a schedule': async ({ cache, users, clock, get }) => {
+      cache.schedule('drill', '* * * * * *', () => users.refresh('classified-key').catch(wrap))
+      await clock.advance(2000)
+      return [await get('/api/schedules', { token: VIEWER })]
+    },
+  }
+  async function check(fault, path) {
+    const context = await setUp({ encrypt: true })
+    const { rows, get, clock, alerts } = context
+    rows.get = (key) => Promise.reject(fault(key))
+    const shown = await path(context)
+    expect(JSON.stringify(shown)).toMatch(/\(.*encrypt.*\)/)
+    await clock.advance(5000)
+    for (const route of ['audit', 'alerts', 'jobs']) shown.push(await get(`/api/${route}`, { token: VIEWER }))
+    expect(JSON.stringify([shown, alerts])).not.toContain('classified')
+  }
+
+  const cases = Object.keys(PATHS).flatMap((path) => Object.keys(FAULTS).map((fault) => [path, fault]))
+  test.each(cases)('through %s, when it throws %s', (path, fault) => check(FAULTS[fault], PATHS[path]))
+
+  test('through an error that has it as its cause', () =>
+    check(FAULTS['an Error'], (context) => PATHS['a plain cache that reads it'](context, (read) => read.catch(wrap))))
 })
 
 test('keys come in pages, by how they begin, without void ones or those of a longer name', async () => {

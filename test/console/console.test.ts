@@ -242,13 +242,13 @@ describe('lists', () => {
 
   test('instances, schedules and change streams of the whole fleet show, on a phone too', async () => {
     await using fleet = await startFleet(redis.url)
-    fleet.a.cache.schedule('nightly', '* * * * * *', () => Promise.reject(new Error('No such table')))
+    fleet.a.cache.schedule('nightly', '* * * * * *', () => Promise.reject(new RangeError('No such table')))
     fleet.b.cache.schedule('new-year', '0 0 1 1 *', () => {})
     const feed = { name: 'orders', source: 'postgres', state: 'following', rows: 1, lag: 42 }
     await using tab = await open(fleet, '', OPERATOR, { viewport: { width: 390, height: 800 } })
     for (const [route, text] of [
       ['', /web-a.*web-b|web-b.*web-a/s],
-      ['schedules', /nightly.*failed.*No such table/s],
+      ['schedules', /nightly.*failed.*RangeError/s],
       ['schedules', /new-year.*next in.*It has not run yet/s],
       ['streams', /orders\s+following\s+web-b\s+42 ms/],
     ]) {

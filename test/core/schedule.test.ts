@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest'
+import { generateSecret } from '../../src/values/encryption.ts'
 import { createWorld, range } from './world.ts'
 
 test('a schedule runs once per tick for the fleet, goes on when an instance leaves, and records outcomes', async () => {
@@ -17,6 +18,19 @@ test('a schedule runs once per tick for the fleet, goes on when an instance leav
   const history = await schedules[1].history()
   expect(history.map((run) => run.error ?? run.outcome)).toEqual(['ok', 'ok', 'drill failed', 'ok'])
   expect(errors.map((error) => error.message)).toEqual(['drill failed'])
+})
+
+test("with encryption on, a task's message goes to the error event, and not into the store", async () => {
+  const { clock, errors, instance, store } = createWorld()
+  const cache = instance({ encryption: { idSecret: generateSecret(), keys: [generateSecret()] } })
+  const schedule = cache.schedule('drill', '* * * * * *', () => Promise.reject(new RangeError('no card 4111')))
+  while (errors.length === 0) await clock.advance(100)
+  schedule.stop()
+  expect(errors).toMatchObject([{ message: 'no card 4111' }])
+  expect(await schedule.history()).toMatchObject([{ outcome: 'failed', error: expect.stringMatching(/^RangeError /) }])
+  const stored = (await store.read((await store.scan('test:', '')).keys, false)).values.join()
+  expect(stored).toContain('RangeError')
+  expect(stored).not.toContain('no card')
 })
 
 test('a tick that falls in an outage runs when the store is back', async () => {

@@ -1,6 +1,6 @@
 import { InputError } from '../../base/errors.ts'
 import type { Done, KeyAction, KeyInput } from '../api-types.ts'
-import { keysForLoader, parseTyped } from '../keys.ts'
+import { keysForLoader, parseTyped } from '../keys/typed.ts'
 import { Refusal } from './errors.ts'
 import { loadingSpaceFor, spaceFor, unknownCache, type Call, type Handlers, type Services } from './handlers.ts'
 

@@ -2,13 +2,11 @@ import { Hono, type Context } from 'hono'
 import { bodyLimit } from 'hono/body-limit'
 import { requestId, type RequestIdVariables } from 'hono/request-id'
 import { secureHeaders } from 'hono/secure-headers'
-import { ignore } from '../../base/async.ts'
-import { messageOf } from '../../base/errors.ts'
 import { consoleAsset } from '../../console/assets.ts'
 import type { ErrorBody, Routes, User } from '../api-types.ts'
 import { ROUTES, type Route } from '../schemas/routes.ts'
-import { explain } from '../text.ts'
 import { actions } from './actions.ts'
+import { audited } from './audited.ts'
 import { bulk } from './bulk.ts'
 import { Refusal, refusalOf } from './errors.ts'
 import type { Call, Handlers, Services } from './handlers.ts'
@@ -57,27 +55,6 @@ function serveConsole(c: Context<Env>): Response | undefined {
   const last = (originalUrl ?? url ?? c.req.url).split('?')[0]!.split('/').at(-1)!
   if (c.req.path === '/' && last !== '') return c.redirect(`./${last}/`)
   return c.body(asset.body, 200, { 'Content-Type': asset.type })
-}
-
-/** Runs an action, and answers only once the audit has it, whatever its outcome. */
-async function audited({ audit, runtime }: Services, call: Call, action: () => unknown): Promise<unknown> {
-  const startedAt = runtime.clock.now()
-  const record = (error?: unknown) => audit.record({ ...call.deed, duration: runtime.clock.now() - startedAt, error })
-  const result = await Promise.try(action).catch(async (error: unknown) => {
-    if (call.deed.outcome === 'started') call.deed.outcome = 'failed'
-    await record(error).catch(ignore)
-    // The library's own errors are known, so any other is a loader's.
-    throw (
-      refusalOf(error) ??
-      new Refusal(502, 'load-failed', `The loader failed: ${explain(runtime, call.deed.cache, error)}`)
-    )
-  })
-  if (call.deed.outcome === 'started') return result
-  await record().catch((error: unknown) => {
-    const message = `The action is done and confirmed, but its audit entry is not stored yet. ${messageOf(error)}`
-    throw new Refusal(503, 'not-audited', message)
-  })
-  return result
 }
 
 export function createApp(services: Services, { authenticate, address, limits, basePath }: AppSettings): Hono<Env> {

@@ -1,0 +1,42 @@
+// What is told of an error. Its text is stored in the clear and shown to viewers, so it must not quote an encrypted cache.
+import { BulkRefreshError, CacheError, InputError, messageOf } from '../base/errors.ts'
+import type { Runtime } from '../cache/runtime.ts'
+import { clip } from './text.ts'
+
+const MOST_CAUSES = 10
+
+const thrownBySecretLoaders = new WeakSet<Error>()
+
+const isEncrypted = ({ spaces }: Runtime, cache = ''): boolean => spaces.get(cache)?.settings.encrypt === true
+
+/** The library's own messages name an entry by its hashed id. Only one about bad input repeats what it was given. */
+const quotesNothing = (error: unknown): boolean => error instanceof CacheError && !(error instanceof InputError)
+
+/** Notes what encrypted caches' loaders throw, since a plain cache's loader that reads one passes that on. */
+export function noteSecretErrors(runtime: Runtime): void {
+  runtime.events.on('load', ({ cache, error }) => {
+    if (Error.isError(error) && isEncrypted(runtime, cache) && !quotesNothing(error)) thrownBySecretLoaders.add(error)
+  })
+}
+
+/** Whether an encrypted cache's loader threw this error, or one of its causes. */
+export function isFromSecretLoader(error: unknown, depth = 0): boolean {
+  if (!Error.isError(error) || depth === MOST_CAUSES) return false
+  return thrownBySecretLoaders.has(error) || isFromSecretLoader(error.cause, depth + 1)
+}
+
+function mayQuoteSecret(runtime: Runtime, cache: string | undefined, error: unknown): boolean {
+  // There is no telling where a thrown text comes from.
+  if (!Error.isError(error)) return runtime.keyring !== undefined
+  if (isFromSecretLoader(error)) return true
+  if (error instanceof BulkRefreshError) {
+    return error.failures.some((failure) => mayQuoteSecret(runtime, failure.cache, failure.error))
+  }
+  return isEncrypted(runtime, cache) && !quotesNothing(error)
+}
+
+/** The message of an error in a call on `cache`, or only its type. */
+export function explain(runtime: Runtime, cache: string | undefined, error: unknown): string {
+  if (!mayQuoteSecret(runtime, cache, error)) return clip(messageOf(error))
+  return `${Error.isError(error) ? error.name : 'An error'} (the message is left out, since it may quote an encrypted cache)`
+}
