@@ -14,7 +14,6 @@ export type Role = InferOutput<typeof common.Role>
 export type User = InferOutput<typeof common.User>
 export type ErrorBody = InferOutput<typeof common.ErrorBody>
 
-export type Counts = InferOutput<typeof fleet.Counts>
 export type Figures = InferOutput<typeof fleet.Figures>
 export type Point = InferOutput<typeof fleet.Point>
 export type Series = InferOutput<typeof fleet.Series>
@@ -30,10 +29,8 @@ export type Schedule = InferOutput<typeof fleet.Schedule>
 export type KeyPage = InferOutput<typeof actions.KeyPage>
 export type ShownValue = InferOutput<typeof actions.ShownValue>
 export type KeyDetail = InferOutput<typeof actions.KeyDetail>
-export type Reason = InferOutput<typeof actions.Reason>
 export type KeyAction = InferOutput<typeof actions.KeyAction>
 export type Done = InferOutput<typeof actions.Done>
-export type Mismatch = InferOutput<typeof actions.Mismatch>
 export type VerifyReport = InferOutput<typeof actions.VerifyReport>
 export type Job = InferOutput<typeof actions.Job>
 

@@ -27,7 +27,7 @@ export function isFromSecretLoader(error: unknown, depth = 0): boolean {
 
 function mayQuoteSecret(runtime: Runtime, cache: string | undefined, error: unknown): boolean {
   // There is no telling where a thrown text comes from.
-  if (!Error.isError(error)) return runtime.keyring !== undefined
+  if (!Error.isError(error) || typeof error.cause === 'string') return runtime.keyring !== undefined
   if (isFromSecretLoader(error)) return true
   if (error instanceof BulkRefreshError) {
     return error.failures.some((failure) => mayQuoteSecret(runtime, failure.cache, failure.error))

@@ -23,7 +23,7 @@ export interface MonitorOptions {
 const LONGEST_NAME = 100
 
 /** Sends this instance's reports, and answers the fleet's questions. */
-export class Monitor {
+class Monitor {
   name = `${hostname()}:${process.pid}`
   readonly holders: Holders
   readonly #runtime: Runtime

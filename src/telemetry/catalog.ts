@@ -3,8 +3,8 @@ import type { Space } from '../cache/space.ts'
 import { invalidatedBy, isUndelivered } from './changes.ts'
 import type {} from './events.ts'
 
-export type Labels = Record<string, string>
-export type Observe = (value: number, labels: Labels) => void
+type Labels = Record<string, string>
+type Observe = (value: number, labels: Labels) => void
 
 /**
  * Prometheus's name is `cachefence_<name>[_<unit>][_total]`, and OpenTelemetry's `cachefence.<name>`, which its

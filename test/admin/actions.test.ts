@@ -1,6 +1,7 @@
 import { describe, expect, test } from 'vitest'
 import { monitor } from '../../src/admin/index.ts'
 import { InputError } from '../../src/base/errors.ts'
+import { defineSessions } from '../../src/sessions/index.ts'
 import { Gate } from '../support/gate.ts'
 import { defineUsers, range, VIEWER, virtualFleet } from './support.ts'
 
@@ -216,28 +217,39 @@ describe('no error text quotes an encrypted cache', () => {
       const warmed = await ended((await post('/api/caches/page/warm', { keys: ['home'] })).data)
       return [await post('/api/caches/page/refresh', { key: 'home' }), warmed]
     },
+    'an error that has it as its cause': (context) =>
+      PATHS['a plain cache that reads it'](context, (read) => read.catch(wrap)),
     'a schedule': async ({ cache, users, clock, get }) => {
       cache.schedule('drill', '* * * * * *', () => users.refresh('classified-key').catch(wrap))
       await clock.advance(2000)
       return [await get('/api/schedules', { token: VIEWER })]
     },
   }
-  async function check(fault, path) {
+  const cases = Object.keys(PATHS).flatMap((path) => Object.keys(FAULTS).map((fault) => [path, fault]))
+  test.each(cases)('through %s, when it throws %s', async (path, fault) => {
     const context = await setUp({ encrypt: true })
     const { rows, get, clock, alerts } = context
-    rows.get = (key) => Promise.reject(fault(key))
-    const shown = await path(context)
+    rows.get = (key) => Promise.reject(FAULTS[fault](key))
+    const shown = await PATHS[path](context)
     expect(JSON.stringify(shown)).toMatch(/\(.*encrypt.*\)/)
     await clock.advance(5000)
     for (const route of ['audit', 'alerts', 'jobs']) shown.push(await get(`/api/${route}`, { token: VIEWER }))
     expect(JSON.stringify([shown, alerts])).not.toContain('classified')
+  })
+})
+
+test.each(['a', 'b'])('login sessions that %s defines cannot seem to be cleared or invalidated', async (instance) => {
+  const context = await setUp()
+  const { post, get, clock } = context
+  defineSessions(context[instance].cache, { name: 'login', ttl: '1h' })
+  await clock.advance(3000)
+  for (const answer of [
+    await post('/api/caches/login/clear'),
+    await post('/api/caches/login/invalidate', { key: '1' }),
+  ]) {
+    expect(answer).toMatchObject({ status: 409, data: { error: { message: expect.stringContaining('revokeAll') } } })
   }
-
-  const cases = Object.keys(PATHS).flatMap((path) => Object.keys(FAULTS).map((fault) => [path, fault]))
-  test.each(cases)('through %s, when it throws %s', (path, fault) => check(FAULTS[fault], PATHS[path]))
-
-  test('through an error that has it as its cause', () =>
-    check(FAULTS['an Error'], (context) => PATHS['a plain cache that reads it'](context, (read) => read.catch(wrap))))
+  expect(await get('/api/caches/login')).toMatchObject({ sessions: true, ttl: null, keys: null })
 })
 
 test('keys come in pages, by how they begin, without void ones or those of a longer name', async () => {
@@ -258,6 +270,13 @@ test('keys come in pages, by how they begin, without void ones or those of a lon
   await post(`${USERS}/clear`)
   expect(await ids('')).toEqual([])
   expect((await send('GET', `${USERS}/inspect`)).status).toBe(400)
+})
+
+test('a key whose id has escapes is found as it is typed, in the list and in the audit', async () => {
+  const { get, post } = await setUp()
+  for (const key of ['team:Zoë 7', 'team-7']) await post(`${USERS}/refresh`, { key })
+  expect((await get(`${USERS}/keys?match=team:Z`)).keys).toMatchObject([{ key: 'team:Zoë 7' }])
+  expect((await get('/api/audit?q=TEAM:zoë')).entries).toMatchObject([{ ids: ['team%3AZo%EB%207'] }])
 })
 
 describe('a bulk action', () => {

@@ -1,5 +1,6 @@
 import * as v from 'valibot'
 import { InputError } from '../../base/errors.ts'
+import { keyId } from '../../values/keys.ts'
 import type { AuditEntry, AuditPage, AuditQuery } from '../api-types.ts'
 import type { Log, Place } from './log.ts'
 
@@ -18,13 +19,16 @@ function placesOf(cursor: string): Partial<Record<LogName, Place>> {
 }
 
 function matcher({ q, id, since = -Infinity, ...query }: AuditQuery): (entry: AuditEntry) => boolean {
-  const words = q?.trim().toLowerCase()
+  const typed = q?.trim()
+  // The key `user:7` is kept as the id `user%3A7`.
+  const spellings = typed ? [typed, keyId(typed)].map((text) => text.toLowerCase()) : undefined
+  const isIn = (text: string): boolean => spellings!.some((spelling) => text.includes(spelling))
   const exact = (['actor', 'action', 'cache', 'via', 'outcome'] as const).filter((field) => query[field] !== undefined)
   return (entry) =>
     entry.time >= since &&
     exact.every((field) => entry[field] === query[field]) &&
     (id === undefined || entry.ids?.includes(id) === true) &&
-    (!words || textOf(entry).includes(words))
+    (spellings === undefined || isIn(textOf(entry)))
 }
 
 function textOf({ id: _id, time: _time, duration: _duration, ...entry }: AuditEntry): string {

@@ -5,7 +5,7 @@ import { NO_CACHE, STEP_MS, type Census, type Report } from './report.ts'
 import { add, type Tally } from './tally.ts'
 
 export const MINUTE_MS = 60_000
-export const HOUR_MS = 60 * MINUTE_MS
+const HOUR_MS = 60 * MINUTE_MS
 /** How long a step waits for its reports before it is shown. */
 const GRACE_MS = 500
 /** An instance that has been silent for this long is dead, and it is listed as such for a while. */

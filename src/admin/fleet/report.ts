@@ -42,6 +42,7 @@ export const Report = v.object({
       schemaVersion: number,
       ttl: number,
       encrypted: flag,
+      sessions: flag,
       parses: flag,
       l1Entries: number,
       l1Bytes: number,

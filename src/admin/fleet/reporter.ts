@@ -11,10 +11,7 @@ import { NO_CACHE, type Incident, type Report } from './report.ts'
 import { count, time, type Tally } from './tally.ts'
 
 /** The part of a report that tells what happened on this instance. */
-export type Readings = Pick<
-  Report,
-  'backlog' | 'stall' | 'memory' | 'caches' | 'tallies' | 'feeds' | 'incidents' | 'removals'
->
+type Readings = Pick<Report, 'backlog' | 'stall' | 'memory' | 'caches' | 'tallies' | 'feeds' | 'incidents' | 'removals'>
 
 const STATS = ['l1Hits', 'l2Hits', 'misses', 'stale', 'loads', 'loadErrors', 'writes', 'bytesWritten'] as const
 const PULSE_MS = 200
@@ -143,12 +140,13 @@ function wasCancelled(error: unknown): boolean {
 
 /** One cache as this instance has it now. */
 export function describe({ name, settings, l1 }: Space): Report['caches'][number] {
-  const { schema: schemaVersion, ttl, encrypt, parseKey } = settings
+  const { schema: schemaVersion, ttl, encrypt, local, parseKey } = settings
   return {
     name,
     schemaVersion,
     ttl,
     encrypted: encrypt,
+    sessions: local,
     parses: parseKey !== undefined,
     l1Entries: l1?.size ?? 0,
     l1Bytes: l1?.bytes ?? 0,

@@ -1,7 +1,7 @@
 import * as v from 'valibot'
 import type { Figures } from '../api-types.ts'
 
-export const COUNTERS = [
+const COUNTERS = [
   'l1Hits',
   'l2Hits',
   'misses',

@@ -95,15 +95,17 @@ export class Views {
   #summary(name: string, found: Definition[]): CacheSummary {
     const caches = found.map(({ cache }) => cache)
     const space = this.#runtime.spaces.get(name)
-    const { schemaVersion, ttl, encrypted } = space ? describe(space) : caches[0]!
+    const { schemaVersion, ttl, encrypted, sessions } = space ? describe(space) : caches[0]!
+    const counted = this.#fleet.censuses.at(-1)?.census.caches.find((count) => count.name === name)
     return {
       name,
       schemaVersion,
-      ttl,
+      ttl: sessions ? null : ttl,
       encrypted,
-      loadable: space !== undefined && space.loads && !space.settings.local,
+      sessions,
+      loadable: space !== undefined && space.loads && !sessions,
       instances: found.map(({ peer }) => peer.report.id),
-      keys: this.#fleet.censuses.at(-1)?.census.caches.find((count) => count.name === name)?.keys ?? null,
+      keys: sessions ? null : (counted?.keys ?? null),
       l1Entries: sum(caches.map(({ l1Entries }) => l1Entries)),
       l1Bytes: sum(caches.map(({ l1Bytes }) => l1Bytes)),
       recent: this.#recent(this.#fleet.caches.get(name)?.fine),

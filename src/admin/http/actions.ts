@@ -2,7 +2,15 @@ import { InputError } from '../../base/errors.ts'
 import type { Done, KeyAction, KeyInput } from '../api-types.ts'
 import { keysForLoader, parseTyped } from '../keys/typed.ts'
 import { Refusal } from './errors.ts'
-import { loadingSpaceFor, spaceFor, unknownCache, type Call, type Handlers, type Services } from './handlers.ts'
+import {
+  loadingSpaceFor,
+  refuseSessions,
+  spaceFor,
+  unknownCache,
+  type Call,
+  type Handlers,
+  type Services,
+} from './handlers.ts'
 
 type Name =
   | `POST /api/caches/:name/${'refresh' | 'rollback' | 'expire' | 'invalidate' | 'clear'}`
@@ -11,6 +19,7 @@ type Name =
 
 /** A mistyped name must not be answered as if something had been invalidated. */
 async function checkExists(services: Services, name: string): Promise<void> {
+  refuseSessions(services, name)
   if (services.views.cache(name) === undefined && !(await services.runtime.schemes.lookUp(name))) {
     throw unknownCache(services, name)
   }

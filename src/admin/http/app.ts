@@ -15,7 +15,7 @@ import { RateLimit, type parseLimits } from './limits.ts'
 import type { NodeEnv } from './node.ts'
 import { reads } from './reads.ts'
 
-export interface AppSettings {
+interface AppSettings {
   authenticate: (request: Request) => Promise<User | undefined>
   /** The caller's address, if it is not the socket's. */
   address: ((request: Request) => string | null | undefined) | undefined

@@ -2,12 +2,12 @@ import type { Cache } from '../../cache/cache.ts'
 import type { Runtime } from '../../cache/runtime.ts'
 import type { Space } from '../../cache/space.ts'
 import type { Meta } from '../../cache/types.ts'
-import { closest, show } from '../../values/options.ts'
 import type { Routes, User } from '../api-types.ts'
 import type { Audit, Deed } from '../audit.ts'
 import type { Holders } from '../fleet/holders.ts'
 import type { Views } from '../fleet/views.ts'
 import type { Jobs } from '../jobs.ts'
+import { noSuchCache } from '../text.ts'
 import type { Watcher } from '../watcher.ts'
 import { Refusal } from './errors.ts'
 
@@ -42,22 +42,22 @@ export type Handlers<Names extends keyof Routes> = {
 }
 
 export function unknownCache({ views }: Services, name: string): Refusal {
-  const meant = closest(
-    name,
-    views.caches().map((cache) => cache.name),
-  )
-  return new Refusal(
-    404,
-    'unknown-cache',
-    `No cache is named ${show(name)}.${meant ? ` Did you mean '${meant}'?` : ''}`,
-  )
+  const known = views.caches().map((cache) => cache.name)
+  return new Refusal(404, 'unknown-cache', noSuchCache(name, known))
+}
+
+/** A clear would end no session, and must not be answered as if it had. */
+export function refuseSessions({ views }: Services, name: string): void {
+  if (!views.cache(name)?.sessions) return
+  const message = `'${name}' holds login sessions, whose keys are secrets. The application ends them, with revoke or revokeAll.`
+  throw new Refusal(409, 'no-keys', message)
 }
 
 /** The cache as this instance defines it. */
 export function spaceFor(services: Services, name: string): Space {
   const space = services.runtime.spaces.get(name)
   if (space?.settings.local === false) return space
-  if (space !== undefined) throw new Refusal(409, 'no-keys', `'${name}' holds login sessions, whose keys are secrets.`)
+  refuseSessions(services, name)
   if (services.views.cache(name) === undefined) throw unknownCache(services, name)
   const message = `The instance that serves this API does not define '${name}'. Define it there too, before the request.`
   throw new Refusal(409, 'not-defined-here', message)

@@ -1,12 +1,15 @@
 import { CacheError, InputError } from '../../base/errors.ts'
 import type { Space } from '../../cache/space.ts'
 import { readLive, type LiveEntry } from '../../cache/walk.ts'
+import { keyId } from '../../values/keys.ts'
 import type { KeyInput, KeyPage } from '../api-types.ts'
 
 /** Values are read this many at a time, since each may have a megabyte. */
 const READ_AT_ONCE = 100
 const ENOUGH_KEYS = 50
 export const MOST_SCANS = 50
+/** A text with one of these is the start of a key, such as `user:`, and not of its id, `user%3A`. */
+const NOT_IN_IDS = /[^\w.@+/%#[\](),=-]/
 
 /** One `SCAN`: the ids that begin with `match`. */
 export async function scanIds(space: Space, match: string, cursor: string): Promise<{ ids: string[]; cursor: string }> {
@@ -34,10 +37,11 @@ export function shownKey(space: Space, key: unknown): KeyInput | null {
 
 /** Does a bounded amount of work, however many keys Redis has. */
 export async function keyPage(space: Space, match = '', from = ''): Promise<KeyPage> {
+  const start = NOT_IN_IDS.test(match) ? keyId(match) : match
   const keys: KeyPage['keys'] = []
   let cursor = Buffer.from(from, 'base64url').toString()
   for (let scans = 1; ; scans++) {
-    const page = await scanIds(space, match, cursor).catch((error: unknown) => {
+    const page = await scanIds(space, start, cursor).catch((error: unknown) => {
       if (error instanceof CacheError || from === '') throw error
       throw new InputError('The cursor is not one that this route returned. Leave it out to start anew.', {
         cause: error,

@@ -1,6 +1,8 @@
 import { InputError, messageOf } from '../../base/errors.ts'
 import { currentOf } from '../../cache/entry.ts'
 import type { Space } from '../../cache/space.ts'
+import { keyId } from '../../values/keys.ts'
+import { show } from '../../values/options.ts'
 import type { KeyInput } from '../api-types.ts'
 import { liveAmong, MOST_SCANS, scanIds } from './list.ts'
 
@@ -8,11 +10,17 @@ import { liveAmong, MOST_SCANS, scanIds } from './list.ts'
 export function parseTyped({ name, settings: { parseKey, encrypt } }: Space, input: KeyInput): unknown {
   if (parseKey === undefined || typeof input === 'object') return input
   try {
-    return parseKey(`${input}`)
+    const key = parseKey(`${input}`)
+    // `Number` does not throw, but returns NaN.
+    keyId(key)
+    return key
   } catch (error) {
-    throw new InputError(`parseKey of '${name}' refused the key${encrypt ? '.' : `: ${messageOf(error)}`}`, {
-      cause: error,
-    })
+    throw new InputError(
+      `parseKey of '${name}' refused the key${encrypt ? '.' : ` ${show(input)}: ${messageOf(error)}`}`,
+      {
+        cause: error,
+      },
+    )
   }
 }
 

@@ -51,7 +51,7 @@ export const Done = doc(
   'Confirmed by every instance, and audited.',
 )
 
-export const Mismatch = v.object({ id: text, key: maybeKey, version: number, repaired: flag })
+const Mismatch = v.object({ id: text, key: maybeKey, version: number, repaired: flag })
 
 export const VerifyReport = v.object({
   cache: text,

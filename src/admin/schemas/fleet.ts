@@ -1,7 +1,7 @@
 import * as v from 'valibot'
 import { doc, flag, maybeNumber, maybeText, number, text, User } from './common.ts'
 
-export const Counts = v.object({
+const Counts = v.object({
   l1Hits: number,
   l2Hits: number,
   misses: number,
@@ -55,8 +55,9 @@ export const Instance = v.object({
 export const CacheSummary = v.object({
   name: text,
   schemaVersion: number,
-  ttl: number,
+  ttl: doc(maybeNumber, 'Null for login sessions.'),
   encrypted: flag,
+  sessions: doc(flag, 'Whether it holds login sessions or one-time codes, which this API cannot list or end.'),
   loadable: doc(flag, 'Whether the instance that answered has its loader, as refresh, warm and verify need.'),
   instances: doc(v.array(text), 'Ids of the instances that define it.'),
   keys: doc(maybeNumber, 'Entries in Redis, estimated from a sample.'),

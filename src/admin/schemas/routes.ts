@@ -23,7 +23,10 @@ export const ROUTES = {
   'GET /api/caches/:name': { summary: 'One cache, by instance', response: CacheDetail },
   'GET /api/caches/:name/keys': {
     summary: 'A page of live keys',
-    query: v.strictObject({ match: v.optional(doc(text, 'How the ids begin.')), cursor: v.optional(text) }),
+    query: v.strictObject({
+      match: v.optional(doc(text, 'How the keys, or their ids, begin.')),
+      cursor: v.optional(text),
+    }),
     response: KeyPage,
   },
   'GET /api/caches/:name/inspect': {
