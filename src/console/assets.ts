@@ -1,6 +1,6 @@
 import { FILES } from './bundle.ts'
 
-export interface Asset {
+interface Asset {
   body: string
   /** The `Content-Type`. */
   type: string

@@ -40,6 +40,18 @@ describe('signing in', () => {
     expect(await page.getByRole('heading').innerText()).toBe('Sign in')
   })
 
+  test('a user whom the authenticate hook knows by a cookie needs no token', async () => {
+    const authenticate = ({ headers }) => headers.get('cookie') === 'user=1' && { name: 'grace', role: 'operator' }
+    await using fleet = await startFleet(redis.url, { users: [], authenticate })
+    await using tab = await openTab(browser, `${fleet.a.url}/#/key?cache=shop:product&key=1`)
+    await tab.page.getByRole('heading', { name: 'Sign in' }).waitFor()
+    await tab.page.context().addCookies([{ name: 'user', value: '1', url: fleet.a.url }])
+    await tab.page.reload()
+    await tab.button('Refresh').click()
+    await expect.poll(textOf(tab.panel('History'))).toContain('grace')
+    expect(await tab.button('Sign out').count()).toBe(0)
+  })
+
   test('a viewer sees no value, and has no button that changes anything', async () => {
     await using fleet = await startFleet(redis.url)
     await fleet.a.products.get(1)
@@ -196,7 +208,7 @@ describe('bulk actions', () => {
     await expect.poll(textOf(tab.panel('Latest refreshes'))).toMatch(/done\s+10 keys refreshed/)
     expect((await fleet.b.products.get(4)).price).toBe(1)
     await tab.confirm('Invalidate')
-    await expect.poll(textOf(tab.panel('Latest invalidations'))).toContain('tag even')
+    await expect.poll(textOf(tab.panel('Latest invalidations'))).toContain('invalidateTag even')
     await tab.go('alerts')
     await expect.poll(textOf(tab.panel('Firing'))).toContain('shop:product')
   })
@@ -219,7 +231,7 @@ describe('lists', () => {
       seen.push(...(await shown()))
     }
     expect(seen.toSorted((a, b) => a - b)).toEqual(range(35))
-    await tab.page.getByLabel('Ids that begin with').fill('3')
+    await tab.page.getByLabel('Keys that begin with').fill('3')
     await tab.button('Filter').click()
     await expect.poll(async () => new Set(await shown())).toEqual(new Set([3, 30, 31, 32, 33, 34, 35]))
   })

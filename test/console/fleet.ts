@@ -16,7 +16,7 @@ const USERS = [
 
 let fleets = 0
 
-async function startInstance(name, redis, prefix, source, limits) {
+async function startInstance(name, redis, prefix, source, options) {
   const cache = createCache({ redis, prefix, encryption: ENCRYPTION, timeout: '10s' }).on('error', () => {})
   const products = cache.define({
     name: 'shop:product',
@@ -30,17 +30,19 @@ async function startInstance(name, redis, prefix, source, limits) {
   })
   const echoes = cache.define({ name: 'echo', ttl: '30m', load: (key) => ({ key }), tags: () => source.echoTags })
   const secrets = cache.define({ name: 'secret', ttl: '30m', encrypt: true, load: (key) => `card of ${key}` })
-  const admin = createAdmin(cache, { name, users: USERS, basePath: '/ops/cache', limits })
+  const admin = createAdmin(cache, { name, users: USERS, basePath: '/ops/cache', ...options })
   const server = createServer(admin.listener).listen(0, LOOPBACK)
   await Promise.all([once(server, 'listening'), cache.ready()])
   return { cache, products, echoes, secrets, server, url: `http://${LOOPBACK}:${server.address().port}/ops/cache` }
 }
 
-/** `source.prices` is the database, and `source.beforeLoad` runs in every load of a product. */
-export async function startFleet(redis, { limits } = {}) {
+/** `source.prices` is the database, and `source.beforeLoad` runs in every load of a product. `options` go to `createAdmin`. */
+export async function startFleet(redis, options = {}) {
   const prefix = `fleet${++fleets}`
   const source = { prices: new Map(), echoTags: [], beforeLoad: async (_id) => {} }
-  const [a, b] = await Promise.all(['web-a', 'web-b'].map((name) => startInstance(name, redis, prefix, source, limits)))
+  const [a, b] = await Promise.all(
+    ['web-a', 'web-b'].map((name) => startInstance(name, redis, prefix, source, options)),
+  )
   return {
     a,
     b,

@@ -6,7 +6,7 @@ import { Shared } from './state.ts'
 const POLL_MS = 2000
 const PATIENCE_MS = 15_000
 
-export interface Polled<Data> {
+interface Polled<Data> {
   /** The latest answer to this request. It stays while later tries fail. */
   data?: Data | undefined
   error?: string | undefined

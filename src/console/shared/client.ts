@@ -43,17 +43,26 @@ export function keyQuery(key: KeyInput): { key: string } | { json: string } {
   return typeof key === 'string' ? { key } : { json: JSON.stringify(key) }
 }
 
-/** `base` is where the handler is mounted, with a trailing slash. */
+/** The token of a sign-in link, from the URL's `#token=…`. */
+export function linkedToken(hash: string): string | null {
+  // A token may hold a '+', which a query would read as a space.
+  return new URLSearchParams(hash.slice(1).replaceAll('+', '%2B')).get('token')
+}
+
+/** `base` is where the handler is mounted, with a trailing slash. With `''` for a token, none is sent. */
 export function adminClient(base: URL, token: string): Call {
   return async (route, input, signal) => {
     // Checked here because fetch would quote the token in its own error.
-    if (!/^[ -~]+$/.test(token)) throw new ApiError('A token is one line of ASCII characters.', 401)
+    if (!/^[ -~]*$/.test(token)) throw new ApiError('A token is one line of ASCII characters.', 401)
     const { name, id, query, body } = input as { name?: string; id?: string; query?: Query; body?: object }
     const [method, path] = route.split(' /') as [string, string]
     const url = new URL(path.replace(/:\w+/, encodeURIComponent(name ?? id ?? '')) + queryString(query), base)
     const response = await fetch(url, {
       method,
-      headers: { authorization: `Bearer ${token}`, ...(body && { 'content-type': 'application/json' }) },
+      headers: {
+        ...(token && { authorization: `Bearer ${token}` }),
+        ...(body && { 'content-type': 'application/json' }),
+      },
       // A redirect would turn a POST into a GET, or take the token elsewhere.
       redirect: 'manual',
       signal,
@@ -66,7 +75,10 @@ export function adminClient(base: URL, token: string): Call {
     if (response.ok && answer !== undefined) return answer as never
     const message = (answer as Partial<ErrorBody> | null | undefined)?.error?.message
     if (message === undefined) {
-      throw new ApiError(`${base.href} answered with status ${response.status}, but not as the admin API does.`, 0)
+      throw new ApiError(
+        `${base.href} answered with status ${response.status}, but not as the admin API does. Is it mounted there?`,
+        0,
+      )
     }
     throw new ApiError(message, response.status, { retryAfter: Number(response.headers.get('retry-after') ?? 1) })
   }

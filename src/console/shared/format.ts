@@ -5,13 +5,11 @@ const NOTHING = '–'
 const WHOLE = new Intl.NumberFormat('en')
 const SHORT = new Intl.NumberFormat('en', { notation: 'compact', maximumSignificantDigits: 3 })
 const PERCENT = new Intl.NumberFormat('en', { style: 'percent', maximumFractionDigits: 1 })
-const CLOCK = new Intl.DateTimeFormat(undefined, { timeStyle: 'medium', hourCycle: 'h23' })
-const MOMENT = new Intl.DateTimeFormat(undefined, { dateStyle: 'medium', timeStyle: 'long', hourCycle: 'h23' })
 
 export type Format = (value: number | null | undefined) => string
 
 /** Shows a dash for a figure that is not known. */
-function known(format: (value: number) => string): Format {
+export function known(format: (value: number) => string): Format {
   return (value) => (value == null || Number.isNaN(value) ? NOTHING : format(value))
 }
 
@@ -19,8 +17,6 @@ export const whole = known((value) => WHOLE.format(value))
 export const short = known((value) => SHORT.format(value))
 export const percent = known((value) => PERCENT.format(value))
 export const perSecond = known((value) => `${short(Math.round(value * 100) / 100)}/s`)
-export const clock = known((time) => CLOCK.format(time))
-export const moment = known((time) => MOMENT.format(time))
 
 export const bytes = known((value) => {
   const power = Math.min(4, Math.floor(Math.log2(Math.max(1, value)) / 10))
@@ -80,13 +76,23 @@ export function progressText({
   ].join(', ')
 }
 
+/** An id with its escapes, such as `%3A` and `%u20AC`, as the characters that they stand for. */
+function idText(id: string): string {
+  const unit = (_: string, long?: string, byte?: string) => String.fromCharCode(Number.parseInt(long ?? byte!, 16))
+  return id.replace(/%u([\dA-F]{4})|%([\dA-F]{2})/g, unit)
+}
+
 /** The ids or tags of an audit entry, which keeps only the first few. */
 export function subjectText({ action, ids, tags, count }: AuditEntry): string {
   if (action === 'scrub') return count === undefined ? '' : plural(count, 'server')
-  const shown = [...(ids ?? []), ...(tags ?? []).map((tag) => `tag ${tag}`)].slice(0, 3)
+  const shown = [
+    ...(ids ?? []).map(idText),
+    ...(tags ?? []).map((tag) => (action.endsWith('Tag') ? tag : `tag ${tag}`)),
+  ].slice(0, 3)
   if (action === 'verify' && shown.length > 0)
-    return `${whole(count)} checked, found ${shown.join(', ')}${ids!.length > 3 ? '…' : ''}`
+    return `${whole(count)} checked, differing: ${shown.join(', ')}${ids!.length > 3 ? '…' : ''}`
   const all = Math.max(count ?? 0, (ids?.length ?? 0) + (tags?.length ?? 0))
   if (shown.length === 0) return count === undefined ? '' : plural(count, 'key')
+  if (action === 'refreshTag' && count !== undefined) return `${shown.join()} (${plural(count, 'key')})`
   return shown.join(', ') + (all > shown.length ? ` (${whole(all)} in all)` : '')
 }

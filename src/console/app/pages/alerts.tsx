@@ -10,6 +10,7 @@ const FIRING: Column<Alert>[] = [
   { name: 'Severity', cell: (alert) => <Badge tone={toneOf(alert)}>{alert.severity}</Badge> },
   {
     name: 'Alert',
+    lead: true,
     cell: ({ kind, message }) => (
       <>
         {message}

@@ -17,7 +17,7 @@ import { useStatus } from '../status.ts'
 const RECENT_MS = 10 * 60_000
 
 const INSTANCE_COLUMNS: Column<CacheDetail['byInstance'][number]>[] = [
-  { name: 'Instance', cell: ({ name }) => name },
+  { name: 'Instance', lead: true, cell: ({ name }) => name },
   ...TRAFFIC_COLUMNS,
   { name: 'L1 size', number: true, cell: ({ l1Bytes }) => bytes(l1Bytes) },
   { name: 'Schema version', number: true, cell: ({ schemaVersion }) => schemaVersion },
@@ -86,15 +86,14 @@ export function CachePage({ query }: PageProps) {
     (job) => job.cache === name && time - (job.endedAt ?? time) < RECENT_MS,
   )
   const about = cache && [
-    `TTL ${duration(cache.ttl)}`,
-    `schema version ${cache.schemaVersion}`,
+    ...(cache.sessions ? ['Login sessions'] : [`TTL ${duration(cache.ttl)}`, `schema version ${cache.schemaVersion}`]),
     plural(cache.instances.length, 'instance'),
     ...(cache.encrypted ? ['encrypted'] : []),
   ]
   return (
     <>
       <Heading title={name} about={about?.join(' · ')}>
-        {cache && <Actions cache={cache} />}
+        {cache?.sessions === false && <Actions cache={cache} />}
       </Heading>
       <Trouble error={error} />
       {cache && (
@@ -107,7 +106,7 @@ export function CachePage({ query }: PageProps) {
           )}
           <dl class="tiles">
             <TrafficTiles caches={[cache]} />
-            <Tile name="Keys" note="estimated">
+            <Tile name="Keys" note={cache.sessions ? 'not counted' : 'estimated'}>
               {short(cache.keys)}
             </Tile>
             <Tile name="In L1" note={`${bytes(cache.l1Bytes)} over the fleet`}>
@@ -115,7 +114,7 @@ export function CachePage({ query }: PageProps) {
             </Tile>
           </dl>
           <Charts cache={name} />
-          <KeyList cache={name} />
+          {!cache.sessions && <KeyList cache={name} />}
           <Panel title="Instances">
             <Table
               rows={cache.byInstance}

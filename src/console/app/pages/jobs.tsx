@@ -35,6 +35,7 @@ export function JobsPage() {
         >
           <p>
             Every entry of the fleet is void at once, and all reads go to the source until the caches have refilled.
+            Login sessions go on.
           </p>
           <label class="field">
             <span>

@@ -13,6 +13,7 @@ const STATES = { up: 'good', slow: 'warn', dead: 'bad', unmonitored: undefined }
 const CACHE_COLUMNS: Column<CacheSummary>[] = [
   {
     name: 'Cache',
+    lead: true,
     cell: ({ name, encrypted }) => (
       <>
         <CacheLink name={name} /> {encrypted && <Badge>encrypted</Badge>}
@@ -35,6 +36,7 @@ const REPORTED_COLUMNS: Column<Instance>[] = [
 const INSTANCE_COLUMNS: Column<Instance>[] = [
   {
     name: 'Instance',
+    lead: true,
     cell: ({ id, name, self }) => (
       <>
         {name ?? id} {self && <small>serves this page</small>}

@@ -1,5 +1,6 @@
 import type { Schedule } from '../../../admin/api-types.ts'
-import { duration, moment } from '../../shared/format.ts'
+import { duration } from '../../shared/format.ts'
+import { moment } from '../dates.ts'
 import { InstanceName, When } from '../parts/links.tsx'
 import { Badge, Heading, Notice, Panel, Trouble } from '../parts/panel.tsx'
 import { type Column, Table } from '../parts/table.tsx'
@@ -12,6 +13,7 @@ const COLUMNS: Column<Schedule['runs'][number]>[] = [
   { name: 'Instance', cell: ({ instance }) => <InstanceName id={instance} /> },
   {
     name: 'Outcome',
+    lead: true,
     cell: ({ outcome, error }) => (
       <>
         <Badge tone={TONES[outcome]}>{outcome}</Badge> {error}

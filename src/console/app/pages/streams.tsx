@@ -6,9 +6,10 @@ import { type Column, Table } from '../parts/table.tsx'
 import { useStatus } from '../status.ts'
 
 const COLUMNS: Column<Feed>[] = [
-  { name: 'Stream', cell: ({ name }) => name },
+  { name: 'Stream', lead: true, cell: ({ name }) => name },
   {
     name: 'State',
+    lead: true,
     cell: ({ error }) => (
       <>
         <Badge tone={error ? 'bad' : 'good'}>{error ? 'failing' : 'following'}</Badge> {error}

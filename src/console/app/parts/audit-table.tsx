@@ -1,5 +1,6 @@
 import type { AuditEntry } from '../../../admin/api-types.ts'
-import { duration, moment, subjectText } from '../../shared/format.ts'
+import { duration, subjectText } from '../../shared/format.ts'
+import { dated } from '../dates.ts'
 import { CacheLink, InstanceName, When } from './links.tsx'
 import { Badge } from './panel.tsx'
 import { type Column, Table } from './table.tsx'
@@ -12,7 +13,7 @@ const COLUMNS: Column<AuditEntry>[] = [
     cell: ({ time }) => (
       <>
         <When time={time} />
-        <small>{moment(time)}</small>
+        <small class="line">{dated(time)}</small>
       </>
     ),
   },
@@ -20,19 +21,21 @@ const COLUMNS: Column<AuditEntry>[] = [
     name: 'Who',
     cell: ({ actor, via, address, instance }) => (
       <>
-        {actor ?? <span class="muted">{via === 'app' ? 'the application' : 'unknown'}</span>}
+        {actor ?? <span class="muted">{via === 'app' ? 'application' : 'unknown'}</span>}
         <small>{address ?? <InstanceName id={instance} />}</small>
       </>
     ),
   },
   {
     name: 'Action',
+    lead: true,
     cell: (entry) => (
       <>
         <b>{entry.action}</b> {entry.cache && <CacheLink name={entry.cache} />} <code>{subjectText(entry)}</code>
         {entry.version !== undefined && (
           <small>{[entry.previousVersion, entry.version].filter((version) => version !== undefined).join(' → ')}</small>
         )}
+        {entry.error && <small class="bad">{entry.error}</small>}
       </>
     ),
   },
@@ -40,8 +43,10 @@ const COLUMNS: Column<AuditEntry>[] = [
     name: 'Reason and request',
     cell: ({ reason, requestId }) => (
       <>
-        {reason ?? <span class="muted">–</span>}
-        <small>{requestId}</small>
+        {reason ?? <span class="muted">none given</span>}
+        <small class="line" title={requestId}>
+          {requestId}
+        </small>
       </>
     ),
   },
@@ -50,7 +55,7 @@ const COLUMNS: Column<AuditEntry>[] = [
     cell: (entry) => (
       <>
         <Badge tone={TONES[entry.outcome]}>{entry.outcome}</Badge>
-        <small>{entry.error ?? (entry.duration !== undefined && duration(entry.duration))}</small>
+        <small>{entry.duration !== undefined && duration(entry.duration)}</small>
       </>
     ),
   },

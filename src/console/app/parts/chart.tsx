@@ -1,5 +1,6 @@
 import { useState } from 'preact/hooks'
-import { clock, type Format } from '../../shared/format.ts'
+import type { Format } from '../../shared/format.ts'
+import { clock } from '../dates.ts'
 import { Panel } from './panel.tsx'
 
 export interface Series {
@@ -99,7 +100,7 @@ export function Chart({ title, times, series, format, stacked = false }: ChartPr
       ))}
     </div>
   )
-  if (times.length < 2) {
+  if (times.length === 0) {
     return (
       <Panel title={title}>
         <p class="chart-to-come">Collecting the first samples…</p>

@@ -6,13 +6,20 @@ import { useStatus } from '../status.ts'
 import { Chart, type Series } from './chart.tsx'
 import { Trouble } from './panel.tsx'
 
+/** An instance has its first sample by this age. Until then it is asked more often. */
+const FIRST_SAMPLE_MS = 5000
+
 /** The live charts of one cache, or of all. */
 export function Charts({ cache }: { cache?: string }) {
-  const { instances } = useStatus()
+  const { instances, time } = useStatus()
   const [range, setRange] = useState<SeriesQuery['range']>('5m')
   const [instance, setInstance] = useState('')
-  const { data, error } = usePoll('GET /api/series', { query: { cache, range, instance: instance || undefined } })
-  const points = data?.points ?? []
+  const isStarting = instances.some(({ self, startedAt }) => self && time - startedAt! < FIRST_SAMPLE_MS)
+  const query = { cache, range, instance: instance || undefined }
+  const { data, error } = usePoll('GET /api/series', { query }, isStarting ? 250 : undefined)
+  const samples = data?.points ?? []
+  // A lone sample is drawn over the span that it covers.
+  const points = samples.length === 1 ? [{ ...samples[0]!, time: samples[0]!.time - data!.step }, ...samples] : samples
   const times = points.map((point) => point.time)
   const line = (name: string, color: Series['color'], figure: (point: Point) => number | null): Series => ({
     name,

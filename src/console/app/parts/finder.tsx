@@ -6,7 +6,7 @@ import { Icon } from './icon.tsx'
 
 /** Opens a key's page from anywhere, by its button or the `/` key. `cache` is the one offered first. */
 export function Finder({ cache }: { cache: string | undefined }) {
-  const { caches } = useStatus()
+  const caches = useStatus().caches.filter(({ sessions }) => !sessions)
   const [open, setOpen] = useState(false)
   useEffect(() => {
     const onKey = (event: KeyboardEvent) => {
@@ -33,7 +33,7 @@ export function Finder({ cache }: { cache: string | undefined }) {
       {open && (
         <FindDialog
           names={caches.map(({ name }) => name)}
-          first={cache ?? busiest}
+          first={caches.some(({ name }) => name === cache) ? cache : busiest}
           go={go}
           close={() => setOpen(false)}
         />

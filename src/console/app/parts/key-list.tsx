@@ -41,7 +41,7 @@ export function KeyList({ cache }: { cache: string }) {
   const { data, error } = useFetched(`${from}${match}`, (signal) => screenful(cache, match, from, signal), false)
   const search = (
     <form class="row" onSubmit={submitted((fields) => setMatch(fields.match!))}>
-      <input name="match" type="search" aria-label="Ids that begin with" placeholder="Ids that begin with…" />
+      <input name="match" type="search" aria-label="Keys that begin with" placeholder="Keys that begin with…" />
       <button>Filter</button>
     </form>
   )
@@ -60,6 +60,7 @@ export function KeyList({ cache }: { cache: string }) {
         columns={[
           {
             name: 'Key',
+            lead: true,
             cell: ({ id, key }) =>
               key === null ? (
                 <code class="muted">{id}</code>

@@ -1,5 +1,6 @@
 // Small pieces that name a cache, a tag, an instance or a time.
-import { duration, moment } from '../../shared/format.ts'
+import { duration } from '../../shared/format.ts'
+import { moment } from '../dates.ts'
 import { href } from '../router.ts'
 import { useStatus } from '../status.ts'
 

@@ -1,6 +1,6 @@
 import { useState } from 'preact/hooks'
 
-export interface Paging {
+interface Paging {
   /** Where the page on show begins. */
   cursor: string | undefined
   trail: string[]

@@ -1,6 +1,6 @@
 import type { ComponentChildren } from 'preact'
 import { href, type Route } from '../router.ts'
-import { signOut } from '../session.ts'
+import { session, signOut } from '../session.ts'
 import { useStatus } from '../status.ts'
 import { switchTheme } from '../theme.ts'
 import { Finder } from './finder.tsx'
@@ -21,7 +21,7 @@ export function Sidebar({ route }: { route: Route }) {
   return (
     <aside class="sidebar">
       <Brand>
-        {prefix} · {store.kind === 'redis' ? 'Redis' : 'embedded store'}
+        {prefix} · {store.kind === 'redis' ? 'Redis' : 'embedded'}
       </Brand>
       <Finder cache={cache} />
       <nav aria-label="Pages">
@@ -42,9 +42,11 @@ export function Sidebar({ route }: { route: Route }) {
         <button class="quiet" title="Switch between light and dark" onClick={switchTheme}>
           <Icon name="theme" />
         </button>
-        <button class="quiet" title="Sign out" onClick={() => signOut()}>
-          <Icon name="leave" />
-        </button>
+        {session.value.token !== '' && (
+          <button class="quiet" title="Sign out" onClick={() => signOut()}>
+            <Icon name="leave" />
+          </button>
+        )}
       </div>
     </aside>
   )

@@ -5,6 +5,8 @@ export interface Column<Row> {
   cell: (row: Row) => ComponentChildren
   /** Aligned to the right. */
   number?: boolean
+  /** On a narrow screen, where a row is a card, it has a line of its own and no label. */
+  lead?: boolean
 }
 
 interface TableProps<Row> {
@@ -18,14 +20,14 @@ interface TableProps<Row> {
 
 export function Table<Row>({ rows, columns, id, empty }: TableProps<Row>) {
   if (!rows?.length) return <p class="empty">{rows ? empty : 'Loading…'}</p>
-  const align = (column: Column<Row>) => (column.number ? 'number' : undefined)
+  const look = (column: Column<Row>) => (column.number ? 'number' : column.lead ? 'lead' : undefined)
   return (
     <div class="scroller">
-      <table>
+      <table class={columns.some((column) => column.lead) ? 'cards' : undefined}>
         <thead>
           <tr>
             {columns.map((column) => (
-              <th key={column.name} scope="col" class={align(column)}>
+              <th key={column.name} scope="col" class={look(column)}>
                 {column.name}
               </th>
             ))}
@@ -35,7 +37,7 @@ export function Table<Row>({ rows, columns, id, empty }: TableProps<Row>) {
           {rows.map((row) => (
             <tr key={id(row)}>
               {columns.map((column) => (
-                <td key={column.name} class={align(column)}>
+                <td key={column.name} class={look(column)} data-label={column.name}>
                   {column.cell(row)}
                 </td>
               ))}
