@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import { InputError } from '../base/errors.ts'
-import { adminClient, ApiError, type Call } from '../console/shared/client.ts'
+import { adminClient, ApiError, type Call, linkedToken } from '../console/shared/client.ts'
 import { Stop } from './exit.ts'
 import type { Globals } from './options.ts'
 
@@ -28,13 +28,16 @@ export function openApi(options: Globals): Api {
       `This command goes through the application's admin API, not --redis. Set --url or CACHEFENCE_URL to where that is mounted, ${EXAMPLE}.`,
     )
   }
+  // Were it passed over, a change meant for that fleet would be made to the one behind the URL.
+  if (options.prefix !== undefined) {
+    throw new InputError('--prefix goes with --redis. The admin API serves one fleet, which its URL chooses.')
+  }
   const url = URL.parse(given)
   if (!url || !/^https?:$/.test(url.protocol) || url.username || url.password) {
     throw new InputError(`The admin API's URL must begin with http:// or https:// and hold no password, ${EXAMPLE}.`)
   }
   // A console's sign-in link will do.
-  const linked = new URLSearchParams(url.hash.slice(1).replaceAll('+', '%2B')).get('token')
-  const token = linked ?? process.env.CACHEFENCE_TOKEN?.trim()
+  const token = linkedToken(url.hash) ?? process.env.CACHEFENCE_TOKEN?.trim()
   if (!token) throw new Stop('denied', 'Set CACHEFENCE_TOKEN to one of the tokens that were given to createAdmin.')
 
   const base = new URL(url.origin + url.pathname.replace(/\/?$/, '/'))

@@ -2,12 +2,12 @@
 import { hostname, userInfo } from 'node:os'
 import type { KeyInput } from '../admin/api-types.ts'
 import { auditOf } from '../admin/audit.ts'
+import { noSuchCache } from '../admin/text.ts'
 import { InputError } from '../base/errors.ts'
 import { type Cache, createCache } from '../cache/cache.ts'
 import { runtimeOf } from '../cache/runtime.ts'
 import type { InvalidateOptions } from '../cache/types.ts'
 import { generateSecret } from '../values/encryption.ts'
-import { checkName, closest } from '../values/options.ts'
 import { findFleet } from './find-fleet.ts'
 import type { Fleet, FleetOptions } from './fleet.ts'
 import { prefixOf, redisTarget } from './redis-target.ts'
@@ -20,11 +20,7 @@ const DEFAULT_PREFIX = 'cachefence'
 const TIMEOUT = '5s'
 
 function checkCache(name: string, known: string[]): void {
-  if (!known.includes(checkName(name, 'The name of a cache'))) {
-    const meant = closest(name, known)
-    const hint = meant === undefined ? `It has: ${known.join(', ')}.` : `Did you mean '${meant}'?`
-    throw new InputError(`The fleet has no cache '${name}'. ${hint}`)
-  }
+  if (!known.includes(name)) throw new InputError(noSuchCache(name, known))
 }
 
 async function checkKeys(cache: Cache, name: string, keys: KeyInput[]): Promise<void> {
@@ -104,6 +100,9 @@ export async function openDirect(options: FleetOptions): Promise<Fleet & { cache
     async clear(name) {
       checkCache(name, caches)
       await audited('clear', (o) => cache.clear(name, o))
+      // Login sessions are always encrypted, and Redis cannot tell them from other such caches.
+      const naming = await runtimeOf(cache).schemes.lookUp(name)
+      if (Error.isError(naming) || naming?.keyring) console.error('note: If it holds login sessions, none has ended.')
     },
     clearAll: () => audited('clear', (o) => cache.clearAll(o)),
     audit: (query) => audit.search(query),

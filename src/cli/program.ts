@@ -21,6 +21,16 @@ Examples:
   cachefence refresh shop:product 42 --reason 'price was corrected'
   cachefence invalidate shop:product 42 --redis redis://127.0.0.1 --prefix shop`
 
+const RELAY_FILE = `
+The file names the fleet, and its feeds: postgres, mysql, outbox or rabbitmq.
+  redis: \${REDIS_URL}
+  prefix: shop
+  feeds:
+    - source: postgres
+      url: \${DATABASE_URL}
+      tables:
+        products: [{ cache: 'shop:product', key: id }]`
+
 const OPTIONS = {
   keyJson: () => new Option('--key-json', 'read keys as JSON, such as \'{"org":7,"page":2}\''),
   file: () => new Option('-f, --file <path>', 'read keys from a file, one a line; - is standard input'),
@@ -101,7 +111,7 @@ export function createProgram(): Command {
   )
   add(
     'warm <cache> [file]',
-    'load the keys in a file, or on standard input',
+    'load the keys in a file or on standard input, one a line',
     () => import('./commands/warm.ts'),
     ['keyJson', 'reason'],
     'seq 1 5000 | cachefence warm shop:product',
@@ -170,7 +180,7 @@ export function createProgram(): Command {
     () => import('./commands/relay.ts'),
     [],
     'cachefence relay relay.yaml',
-  )
+  ).addHelpText('after', RELAY_FILE)
   add(
     'keygen',
     'print a random secret, for encryption or as a token',

@@ -40,7 +40,9 @@ test('verify finds a forgotten invalidation, and refresh and rollback reach the 
   expect((await fleet.b.products.get(3)).price).toBe(100)
   const { entries } = (await run('audit recount --json', env)).json
   expect(entries).toMatchObject([{ actor: 'ada', action: 'refresh', ids: ['3'], version }])
-  expect(await run('status --check', env)).toMatchObject({ code: 3, stdout: expect.stringContaining('differ') })
+  // The alert comes with the instance's next report.
+  await expect.poll(async () => (await run('status', env)).stdout).toContain('verify-mismatch')
+  expect((await run('status --check', env)).code).toBe(3)
 })
 
 test('keys, files of keys and tags are invalidated', async () => {
@@ -148,6 +150,9 @@ test('each kind of failure has its exit code and message, and shows no secret', 
     ['refresh shop:product', env, 2, /--all/],
     ['invalidate shop:product', env, 2, /use `clear`/],
     ['clear shop:produkt --yes', env, 2, /Did you mean 'shop:product'/],
+    ['clear product --yes', env, 2, /The fleet has echo, secret, shop:product/],
+    ['clear shop:product --prefix other --yes', env, 2, /--prefix goes with --redis/],
+    ['inspect shop:product abc', env, 2, /parseKey of 'shop:product' refused the key 'abc'/],
     ['audit --since 5', env, 2, /needs a unit/],
     ['rollback shop:product 1', env, 1, /previous/],
     ['status', { ...env, CACHEFENCE_TOKEN: 'hunter2\nhunter2' }, 5, /one line/],

@@ -1,5 +1,6 @@
 import { afterEach, describe, expect, test, vi } from 'vitest'
-import { batches, readKeys } from '../../src/cli/keys.ts'
+import { readKeys } from '../../src/cli/key-file.ts'
+import { batches } from '../../src/cli/keys.ts'
 import { readRelayConfig } from '../../src/cli/relay-config.ts'
 import { file } from './run.ts'
 
@@ -30,10 +31,14 @@ describe('a key file', () => {
     [Buffer.from('Zoë\n', 'latin1'), {}, /not UTF-8/],
     ['1\n2\tKettle', {}, /Line 2 .*several columns/],
     ['1;Kettle', { name: 'KEYS.CSV' }, /Line 1 .*several columns/],
+    ['1\n12.0', {}, /Line 2 .*spreadsheet/],
+    ['1.23457E+15', {}, /spreadsheet/],
+    ['7\n"1,234"', { name: 'keys.csv' }, /Line 2 .*spreadsheet/],
     ['[1, 2, 3]', {}, /--key-json/],
     ['\nid\n1\n2', {}, /Line 2 .*'id' looks like a header/],
     ['# exported today\nada', {}, /Line 1 .*comment/],
     ['1\n\nada', { keyJson: true }, /Line 3 .*not JSON/],
+    ['\n \n', {}, /There is no key/],
     ['null', { keyJson: true }, /Line 1 .*null/],
     ['x'.repeat(70_000), {}, /64 KB/],
   ])('is refused with its cause: %#', async ([content, options, message]) => {

@@ -12,13 +12,10 @@ export function start(args, env = {}, command = [process.execPath, MAIN]) {
   })
   const text = { stdout: '', stderr: '' }
   for (const name of ['stdout', 'stderr']) server.child[name].on('data', (chunk) => (text[name] += chunk))
-  const result = server.exited.then((code) => ({
-    code,
-    ...text,
-    get json() {
-      return JSON.parse(text.stdout)
-    },
-  }))
+  // Not enumerable, or printing a failed expectation would parse output that is no JSON.
+  const result = server.exited.then((code) =>
+    Object.defineProperty({ code, ...text }, 'json', { get: () => JSON.parse(text.stdout) }),
+  )
   return { ...server, result }
 }
 

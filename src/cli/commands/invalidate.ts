@@ -3,11 +3,11 @@ import { plural, whole } from '../../console/shared/format.ts'
 import { confirm } from '../confirm.ts'
 import { Stop } from '../exit.ts'
 import { type FleetOptions, openFleet } from '../fleet.ts'
-import { batches, parseKey, readKeys } from '../keys.ts'
+import { readKeys } from '../key-file.ts'
+import { batches, parseKey } from '../keys.ts'
 import type { KeyOptions } from '../options.ts'
 import { line, print } from '../output.ts'
 import { ProgressBar } from '../progress.ts'
-import { nameOf } from '../text-file.ts'
 
 type Options = FleetOptions & KeyOptions & { tag?: string[] }
 
@@ -21,7 +21,6 @@ async function invalidateTags(options: Options, tags: string[]): Promise<void> {
 async function invalidateKeys(options: Options, cache: string, typed: string[]): Promise<void> {
   const { file } = options
   const keys = file === undefined ? typed.map((key) => parseKey(key, options)) : await readKeys(file, options)
-  if (keys.length === 0) throw new InputError(`There is no key in ${nameOf(file!)}. Put one on each line.`)
   const what = `${plural(keys.length, 'key')} of ${cache}`
   await using fleet = await openFleet(options)
   if (file !== undefined) await confirm(options, `invalidate ${what}, at ${fleet.where}`)

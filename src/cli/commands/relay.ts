@@ -1,6 +1,6 @@
 import { once } from 'node:events'
 import { hostname } from 'node:os'
-import { monitor } from '../../admin/index.ts'
+import { monitor } from '../../admin/monitor.ts'
 import { InputError } from '../../base/errors.ts'
 import { runtimeOf } from '../../cache/runtime.ts'
 import type { FeedEvent } from '../../changes/feed.ts'

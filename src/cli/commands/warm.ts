@@ -3,10 +3,10 @@ import { InputError } from '../../base/errors.ts'
 import { openApi } from '../api.ts'
 import { EXIT } from '../exit.ts'
 import { finish, jobSummary } from '../job.ts'
-import { batches, readKeys } from '../keys.ts'
+import { readKeys } from '../key-file.ts'
+import { batches } from '../keys.ts'
 import type { ChangeOptions, KeyOptions } from '../options.ts'
 import { print } from '../output.ts'
-import { nameOf } from '../text-file.ts'
 
 const MOST_FAILURES = 20
 
@@ -41,6 +41,5 @@ export async function run(options: ChangeOptions & KeyOptions, name: string, fil
     all = await finish(api, started, (job) => addUp(before, job, keys.length))
     if (all.state === 'cancelled' || all.state === 'lost' || process.exitCode === EXIT.interrupted) break
   }
-  if (!all) throw new InputError(`There is no key in ${nameOf(file ?? '-')}. Put one on each line.`)
-  print(options, all, ...jobSummary(all))
+  print(options, all, ...jobSummary(all!))
 }

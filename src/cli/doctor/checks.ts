@@ -2,7 +2,7 @@ import { bytes, percent, plural } from '../../console/shared/format.ts'
 import { BIG_KEY_BYTES, type Facts, type KeySample } from './facts.ts'
 
 export interface Verdict {
-  /** `'unknown'` means that the server refused to tell. */
+  /** `'unknown'` means that the server refused to tell, or had nothing to look at. */
   state: 'ok' | 'warning' | 'problem' | 'unknown'
   found: string
   fix?: string
@@ -115,7 +115,12 @@ function sampled({ seen, complete }: KeySample): string {
 
 /** A check of the keys, which only primaries get. */
 function ofKeys(check: (keys: KeySample) => Verdict): Check {
-  return ({ info, keys }) => (info('role') === 'master' ? (keys ? check(keys) : unknown('SCAN')) : undefined)
+  return ({ info, keys }) => {
+    if (info('role') !== 'master') return undefined
+    if (!keys) return unknown('SCAN')
+    if (keys.seen > 0) return check(keys)
+    return { state: 'unknown', found: 'No key was found to look at.', fix: 'If there should be some, check --prefix.' }
+  }
 }
 
 const ttls = ofKeys((keys) => {
