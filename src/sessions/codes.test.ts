@@ -34,6 +34,8 @@ test.each([
 test.each([
   (code) => ` ${code.slice(0, 3)} ${code.slice(3)}\n`,
   (code) => `${code.slice(0, 3)}-${code.slice(3)}`,
+  (code) => `\u202a${code.slice(0, 3)}\u2013${code.slice(3)}\u202c`,
+  (code) => Number(code),
   (code) => code.replaceAll(/\d/g, (digit) => String.fromCodePoint(0xff10 + Number(digit))),
 ])('a code may be typed as people do: %#', async (typed) => {
   await using fleet = pair()
@@ -72,3 +74,10 @@ test.each([{ digits: 3 }, { digits: '6' }, { attempts: 0 }, { ttl: 300 }, { trie
     expect(() => defineCodes(fleet.instance(), { name: 'auth:sms', ...bad })).toThrow(Object.keys(bad)[0])
   },
 )
+
+test('a code that came as a number gets its leading zeros back', async () => {
+  await using fleet = pair({ digits: 4, issues: 1000 })
+  let code = ''
+  while (!code.startsWith('0')) ({ code } = await fleet.a.issue(PHONE))
+  expect(await fleet.b.redeem(PHONE, Number(code))).toEqual({ data: undefined })
+})

@@ -10,6 +10,7 @@ import { checkInteger, checkName, checkOptions, show } from '../values/options.t
 import { agree } from './agree.ts'
 import { storable } from './input.ts'
 import { digestOf, randomWord } from './token.ts'
+import type { DataArgument } from './types.ts'
 import { Vault, type Expiring } from './vault.ts'
 
 const MOST_DIGITS = 12
@@ -61,6 +62,7 @@ export class Codes<Data = undefined> {
   readonly #digits: number | 'token'
 
   constructor(cache: Cache, options: CodesOptions) {
+    this.#runtime = runtimeOf(cache)
     checkOptions(options, ['name', 'ttl', 'attempts', 'issues', 'digits'], 'defineCodes')
     const name = checkName(options?.name, 'name')
     const { ttl = '10m', attempts = 5, issues = 5, digits = 6 } = options
@@ -72,7 +74,6 @@ export class Codes<Data = undefined> {
     this.#attempts = checkInteger(attempts, `attempts of '${name}'`, 1)
     this.#issues = checkInteger(issues, `issues of '${name}'`, 1)
     this.#digits = digits
-    this.#runtime = runtimeOf(cache)
     this.#vault = new Vault({ runtime: this.#runtime, name, kind: 'code' })
     // It holds nothing. It claims the name, and with it the fleet's way of hashing subjects.
     const claim = defineLocal(cache, { name, ttl, l1: false, encrypt: this.#runtime.keyring !== undefined })
@@ -80,7 +81,7 @@ export class Codes<Data = undefined> {
   }
 
   /** Makes a code for `subject`, in place of any earlier one. `redeem` gives `data` back. */
-  async issue(subject: Key, data?: Data): Promise<{ code: string; expiresAt: Date }> {
+  async issue(subject: Key, ...[data]: DataArgument<Data>): Promise<{ code: string; expiresAt: Date }> {
     const digits = this.#digits
     const code = digits === 'token' ? randomWord(32) : String(randomInt(10 ** digits)).padStart(digits, '0')
     const contents = { digest: digestOf(code), attemptsLeft: this.#attempts, data: storable(data) }
@@ -102,8 +103,7 @@ export class Codes<Data = undefined> {
    * failing to count the wrong ones.
    */
   async redeem(subject: Key, code: unknown): Promise<{ data: Stored<Data> } | undefined> {
-    const typed = typeof code === 'string' && code.length <= LONGEST_GUESS ? code.normalize('NFKC') : ''
-    const digest = digestOf(this.#digits === 'token' ? typed.trim() : typed.replaceAll(/[\s-]/g, ''))
+    const digest = digestOf(asIssued(code, this.#digits))
     const { previous, next } = await this.#change(subject, (current) => {
       if (!current?.attemptsLeft) return undefined
       if (current.digest === digest) return { ...spent(current), issuedAt: [] }
@@ -124,6 +124,13 @@ export class Codes<Data = undefined> {
     await this.#ready()
     return this.#turns.take([hashed], () => this.#vault.change(hashed, decide))
   }
+}
+
+/** Undoes what typing, pasting and JSON do to a code. Text pasted from a message may hold invisible marks. */
+function asIssued(guess: unknown, digits: number | 'token'): string {
+  if (digits !== 'token' && typeof guess === 'number') return String(guess).padStart(digits, '0')
+  if (typeof guess !== 'string' || guess.length > LONGEST_GUESS) return ''
+  return guess.normalize('NFKC').replaceAll(digits === 'token' ? /[\s\p{Cf}]/gu : /[\s\p{Cf}\p{Pd}]/gu, '')
 }
 
 function spent(record: CodeRecord): CodeRecord {

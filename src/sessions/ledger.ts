@@ -142,7 +142,7 @@ export class Ledger {
     const born = this.#active({ ...contents, id, generation: undefined, createdAt, expiresAt })
     if (contents.userId === undefined) return write(born)
     const subject = this.subjectOfUser(contents.userId)
-    const { generation, ids } = await this.users.open(subject, expiresAt)
+    const { generation, ids } = await this.users.open(subject, createdAt, expiresAt)
     const [session, ended] = await Promise.all([write({ ...born, generation }), this.#missing(ids)])
     if (session) await this.users.enlist(subject, session, expiresAt, ended)
     return session

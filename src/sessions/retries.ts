@@ -46,7 +46,6 @@ export class Retries {
     return debt !== undefined && debt.spared !== id
   }
 
-  /** Delivers what is owed to `subject` now, so that it cannot end a session that is made afterwards. */
   async settle(subject: string): Promise<void> {
     const debt = this.#owed.get(subject)
     if (debt) await this.#pay(debt)

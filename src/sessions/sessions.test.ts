@@ -310,3 +310,23 @@ test('bad input is refused with an example', async () => {
   await expect(fleet.a.revoke(issued)).rejects.toThrow('such as session.id')
   await expect(fleet.a.revokeAll(1, { exept: issued.token })).rejects.toThrow("Did you mean 'except'")
 })
+
+test('an update whose function returns nothing is refused, and the data stays', async () => {
+  await using fleet = pair()
+  const { token } = await fleet.a.create(1, { role: 'editor' })
+  await expect(fleet.a.update(token, (data) => void (data.role = 'admin'))).rejects.toThrow('must return the new data')
+  expect((await fleet.b.get(token)).data).toEqual({ role: 'editor' })
+})
+
+test("a login just as the user's last session ends gives a session that works", async () => {
+  await using fleet = pair({ ttl: '20s' })
+  await fleet.a.create(1)
+  await fleet.clock.advance(19_999)
+  const gate = new Gate()
+  fleet.around.swap = (step, swaps) => (inspect(swaps).includes('~session:') ? gate.pass().then(step) : step())
+  const login = fleet.a.create(1)
+  await gate.reached()
+  await fleet.clock.advance(2)
+  gate.open()
+  expect(await liveOf(fleet.b, [await login])).toEqual([true])
+})

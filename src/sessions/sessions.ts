@@ -4,13 +4,22 @@ import { runtimeOf } from '../cache/runtime.ts'
 import { decodeValue, encodeValue, Copied, type Stored } from '../values/codec.ts'
 import { parseDuration } from '../values/duration.ts'
 import { checkName, checkOptions, kindOf } from '../values/options.ts'
+import { checker, type Check } from './checker.ts'
 import type { RevocationEvent } from './events.ts'
-import { checkUserId, sessionIdOf, storable } from './input.ts'
+import { changed, checkUserId, sessionIdOf, storable } from './input.ts'
 import { Journal } from './journal.ts'
 import { Keeper, publicOf } from './keeper.ts'
 import type { SessionRecord } from './ledger.ts'
 import { credentialOf, digestOf, idOf, newToken } from './token.ts'
-import type { IssuedSession, RevokeAllOptions, RevokeOptions, Session, SessionsOptions, UserId } from './types.ts'
+import type {
+  DataArgument,
+  IssuedSession,
+  RevokeAllOptions,
+  RevokeOptions,
+  Session,
+  SessionsOptions,
+  UserId,
+} from './types.ts'
 
 const keepers = new WeakMap<object, Keeper>()
 
@@ -25,21 +34,24 @@ export function keeperOf(sessions: unknown): Keeper {
 export class Sessions<Data = unknown, User extends UserId = UserId> {
   readonly name: string
   readonly #keeper: Keeper
+  readonly #check: Check<unknown>
 
   constructor(cache: Cache, options: SessionsOptions) {
+    const runtime = runtimeOf(cache)
     checkOptions(options, ['name', 'ttl', 'idle', 'journal'], 'defineSessions')
     const name = checkName(options?.name, 'name')
     const ttl = parseDuration(options.ttl, `ttl of '${name}'`)
     const idle = options.idle === undefined ? ttl : parseDuration(options.idle, `idle of '${name}'`)
     if (idle > ttl) throw new InputError(`idle of '${name}' is longer than its ttl. Example: ttl: '7d', idle: '30m'.`)
-    const journal = options.journal === undefined ? undefined : new Journal(runtimeOf(cache), options.journal, ttl)
+    const journal = options.journal === undefined ? undefined : new Journal(runtime, options.journal, ttl)
     this.name = name
     this.#keeper = new Keeper(cache, { name, ttl, idle, journal })
+    this.#check = checker(this.#keeper, credentialOf)
     keepers.set(this, this.#keeper)
   }
 
   /** Logs a user in. */
-  async create(userId: User, data?: Data): Promise<IssuedSession<Data, User>> {
+  async create(userId: User, ...[data]: DataArgument<Data>): Promise<IssuedSession<Data, User>> {
     const token = newToken()
     const contents = { digest: digestOf(token), userId: checkUserId(userId), data: storable(data) }
     await this.#keeper.admit(userId)
@@ -49,7 +61,7 @@ export class Sessions<Data = unknown, User extends UserId = UserId> {
 
   /** The session, or `undefined` if the token is missing, malformed, expired or revoked. It counts as a use. */
   get(token: string | null | undefined): Promise<Session<Data, User> | undefined> {
-    return this.#keeper.checkToken(token) as Promise<Session<Data, User> | undefined>
+    return this.#check(token) as Promise<Session<Data, User> | undefined>
   }
 
   /**
@@ -61,11 +73,10 @@ export class Sessions<Data = unknown, User extends UserId = UserId> {
     data: Data | ((current: Stored<Data>) => Data),
   ): Promise<Session<Data, User> | undefined> {
     const given = typeof data === 'function' ? undefined : storable(data)
-    const change = data as (current: unknown) => Data
     const found = await this.#keeper.find(credentialOf(token))
     if (!found) return undefined
     const updated = await this.#amend(found, (current) => ({
-      data: typeof data === 'function' ? storable(change(current.data)) : given,
+      data: typeof data === 'function' ? changed(current.data, data as (current: unknown) => unknown) : given,
     }))
     return updated && this.#sessionOf(updated)
   }
@@ -91,7 +102,7 @@ export class Sessions<Data = unknown, User extends UserId = UserId> {
     const id = sessionIdOf(tokenOrId, 'revoke')
     if (id === undefined) return
     const session = this.#keeper.ledger.vault.subjectOf(id)
-    await this.#told({ action: 'revoke', session }, options, this.#keeper.revoke(id))
+    await this.#told({ action: 'revoke', session }, options, this.#keeper.revoker.revoke(id))
   }
 
   /** Ends every session of a user. Resolves once no instance accepts any of them. */
@@ -99,7 +110,7 @@ export class Sessions<Data = unknown, User extends UserId = UserId> {
     checkOptions(options, ['except', 'meta'], 'revokeAll')
     const user = this.#keeper.ledger.subjectOfUser(checkUserId(userId))
     const except = sessionIdOf(options?.except, 'except')
-    await this.#told({ action: 'revokeAll', user }, options, this.#keeper.revokeAll(userId, except))
+    await this.#told({ action: 'revokeAll', user }, options, this.#keeper.revoker.revokeAll(userId, except))
   }
 
   /** The user's live sessions, newest first: at most the latest 100. It counts as no use. */
@@ -107,7 +118,9 @@ export class Sessions<Data = unknown, User extends UserId = UserId> {
     checkUserId(userId)
     await this.#keeper.ready()
     const sessions = await this.#keeper.ledger.list(userId)
-    return sessions.filter((session) => !this.#keeper.isOwed(session)).map((session) => this.#sessionOf(session))
+    return sessions
+      .filter((session) => !this.#keeper.revoker.isOwed(session))
+      .map((session) => this.#sessionOf(session))
   }
 
   #amend(found: SessionRecord, decide: (current: SessionRecord) => Partial<SessionRecord>) {

@@ -16,8 +16,8 @@ export function newToken(id: string = randomWord(16)): string {
 }
 
 /** Text that was cut out of a header keeps the whole header in memory, and is slow to compare. A copy is neither. */
-export function copyOfText(ascii: string): string {
-  return Buffer.from(ascii, 'latin1').toString('latin1')
+export function copyOfText(text: string): string {
+  return Buffer.from(text).toString()
 }
 
 /** The session id in a token, or the id itself. `undefined` for anything else, such as a missing cookie. */
@@ -47,5 +47,5 @@ export function credentialOf(token: unknown): Credential | undefined {
 /** For a session that a middleware has named. Its digest is shorter than a token's, so no token can match it. */
 export function credentialFor(storeId: string): Credential {
   const digest = digestOf(storeId)
-  return { id: digest.slice(0, ID_LENGTH), digest: digest.slice(ID_LENGTH) }
+  return { id: copyOfText(digest.slice(0, ID_LENGTH)), digest: digest.slice(ID_LENGTH) }
 }

@@ -24,6 +24,9 @@ export interface SessionsOptions {
 /** `42`, `42n` and `'42'` are one user. */
 export type UserId = string | number | bigint
 
+/** Data may be left out only where its type allows `undefined`. */
+export type DataArgument<Data> = undefined extends Data ? [data?: Data] : [data: Data]
+
 /** Frozen, and shared by all callers. */
 export interface Session<Data = unknown, User = UserId> {
   /** Stays the same through `rotate`. It can end the session but not use it, so a list of devices may show it. */

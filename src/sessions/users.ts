@@ -4,8 +4,10 @@ import { randomWord } from './token.ts'
 import type { Expiring, Vault } from './vault.ts'
 
 /** Sessions that `list` can find. Older ones drop out of the list, stay valid, and end with the generation. */
-export const LISTED_SESSIONS = 100
+const LISTED_SESSIONS = 100
 const ENTRIES_AT_BIRTH = 100
+/** A login is taken to be over within this time. */
+const LOGIN_MS = 10_000
 
 export interface UserRecord extends Expiring {
   /** Random. A session is valid only while the generation that it was made under stands. */
@@ -39,15 +41,18 @@ export class Users {
     this.#journal = journal
   }
 
-  /** The user's record, made if there is none. */
-  async open(subject: string, until: number): Promise<UserRecord> {
-    // Most logins find a record, and need not ask the journal.
-    const found = this.#journal && (await this.vault.read(subject))
-    if (found) return found
-    const entries = (await this.#journal?.entries(subject))?.slice(0, ENTRIES_AT_BIRTH)
-    const fresh = { generation: randomWord(12), ids: [], until }
-    const { previous } = await this.vault.change(subject, (current) => (current ? undefined : fresh), entries)
-    return previous ?? fresh
+  /**
+   * The user's record, made if there is none. One that is about to expire is renewed first: a client that logs in again
+   * just as its last session ends would otherwise get a session of a generation that is gone.
+   */
+  async open(subject: string, now: number, until: number): Promise<UserRecord> {
+    const user = await this.#findOrMake(subject, until)
+    if (user.until >= Math.min(until, now + LOGIN_MS)) return user
+    const renew = (current: UserRecord | undefined) => current && { ...current, until: Math.max(current.until, until) }
+    return (
+      (await this.#turns.take([subject], () => this.vault.change(subject, renew))).next ??
+      this.#findOrMake(subject, until)
+    )
   }
 
   /** Lists a new session, drops the `ended` ones, and keeps the record for as long as the session can live. */
@@ -77,5 +82,15 @@ export class Users {
         : null
     // A full Redis refuses the write and allows the removal. One session too many ends rather than none.
     return this.vault.change(subject, next, entry === undefined ? [] : [entry]).catch(() => this.vault.remove(subject))
+  }
+
+  async #findOrMake(subject: string, until: number): Promise<UserRecord> {
+    // Most logins find a record, and need not ask the journal.
+    const found = this.#journal && (await this.vault.read(subject))
+    if (found) return found
+    const entries = (await this.#journal?.entries(subject))?.slice(0, ENTRIES_AT_BIRTH)
+    const fresh = { generation: randomWord(12), ids: [], until }
+    const { previous } = await this.vault.change(subject, (current) => (current ? undefined : fresh), entries)
+    return previous ?? fresh
   }
 }

@@ -25,7 +25,7 @@ interface Envelope<Value> {
 /** Told of every answer: the record's name, the server's lineage, and what the record says of itself. */
 export type Witness = (record: string, lineage: string, found: Omit<Envelope<unknown>, 'value'> | undefined) => void
 
-export interface VaultOptions {
+interface VaultOptions {
   runtime: Runtime
   /** The name of the sessions or codes, and which of their records these are. */
   name: string
@@ -37,7 +37,7 @@ export interface VaultOptions {
 let embeddedKeyring: Keyring | undefined
 
 /** The embedded store dies with the process, so its secrets can too. */
-export function keyringOf(runtime: Runtime, name: string): Keyring {
+function keyringOf(runtime: Runtime, name: string): Keyring {
   if (runtime.keyring) return runtime.keyring
   if (!runtime.redis) return (embeddedKeyring ??= new Keyring({ idSecret: generateSecret(), keys: [generateSecret()] }))
   throw new InputError(

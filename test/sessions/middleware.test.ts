@@ -116,6 +116,9 @@ describe.each(Object.entries(apps))('%s', (middleware, start) => {
     destroy: (site, ada) => ada.visit(site.a, (request) => call(request, 'destroy')),
     regenerate: (site, ada) => ada.visit(site.a, (request) => call(request, 'regenerate')),
     revokeAll: (site) => site.a.sessions.revokeAll(7),
+    "revoke with the middleware's own id": (site, ada) =>
+      ada.visit(site.a, ({ session }) => site.a.sessions.revoke(session.sessionStoreId ?? session.id)),
+    'blanking the user': (site, ada) => ada.visit(site.a, ({ session }) => void (session.userId = '')),
     'clearing the user': (site, ada) => ada.visit(site.a, ({ session }) => delete session.userId),
   }
 
@@ -129,7 +132,7 @@ describe.each(Object.entries(apps))('%s', (middleware, start) => {
     await end(site, ada)
     gate.open()
     expect(await slow).toBe('late')
-    for (const each of [thief, slowTab]) expect(await each.user(site.a)).toBeUndefined()
+    for (const each of [thief, slowTab]) expect([undefined, '']).toContain(await each.user(site.a))
     expect(await site.a.sessions.list(7)).toEqual([])
   })
 
@@ -169,6 +172,20 @@ describe.each(Object.entries(apps))('%s', (middleware, start) => {
     await site.b.cache.close()
     expect(await ada.user(site.b)).toBe('ClosedError')
   })
+})
+
+test("a copy of what the Express store's get gave does not save a revoked session back", async () => {
+  await using cache = await connect(redis.url)
+  const sessions = defineSessions(cache, { name: 'copies', ttl: '1d' })
+  const store = new ExpressSessionStore(sessions, { userId })
+  const [get, set] = [store.get, store.set].map((method) => promisify(method).bind(store))
+  await set('šid', { cookie: {}, userId: 7 })
+  await set('šid', { ...(await get('šid')), note: 'early' })
+  const read = await get('šid')
+  expect([JSON.stringify(read), await get('aid')]).toEqual(['{"cookie":{},"userId":7,"note":"early"}', null])
+  await sessions.revokeAll(7)
+  await set('šid', { ...read, note: 'late' })
+  expect(await get('šid')).toBeNull()
 })
 
 test('a store needs sessions, and to know whose they are', async () => {

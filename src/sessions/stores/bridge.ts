@@ -2,67 +2,36 @@ import { isDeepStrictEqual } from 'node:util'
 import { InputError } from '../../base/errors.ts'
 import { keyId } from '../../values/keys.ts'
 import { checkOptions } from '../../values/options.ts'
+import { checker, type Check } from '../checker.ts'
 import { checkUserId, storable } from '../input.ts'
 import type { Keeper } from '../keeper.ts'
 import { sameUser } from '../ledger.ts'
 import { keeperOf, type Sessions } from '../sessions.ts'
 import { credentialFor } from '../token.ts'
 import type { UserId } from '../types.ts'
-
-/** A cookie's new expiry is stored once it has moved by this share of its `maxAge`. */
-const RENEWAL_SHARE = 0.1
-
-/** express-session works `originalMaxAge` out from the clock again, so it wavers by a millisecond. */
-const NO_TIMES = { expires: null, originalExpires: null, originalMaxAge: null }
+import { copyOf, expiryOf, isAlike, type Json } from './json.ts'
 
 export interface StoreOptions<Session> {
   /** Who is logged in, if anyone: `(session) => session.passport?.user`. It is what `revokeAll` and `list` go by. */
   userId: (session: Session) => UserId | null | undefined
 }
 
-/** A middleware's session as JSON, which is what its stores are expected to keep. */
-export interface Json {
-  cookie?: { expires?: string | null; originalMaxAge?: number | null; originalExpires?: string }
-  [field: string]: unknown
-}
-
-export type Callback<Result = void> = (error?: unknown, result?: Result) => void
-
-/** The callback runs outside the promise, so that an error it throws is not taken for the store's. */
-export function answer<Result>(promise: Promise<Result>, callback: Callback<Result> | undefined): void {
-  promise.then(
-    (result) => callback && queueMicrotask(() => callback(null, result)),
-    (error: unknown) => callback && queueMicrotask(() => callback(error)),
-  )
-}
-
-export function jsonOf(session: unknown): Json {
-  return JSON.parse(JSON.stringify(session)) as Json
-}
-
-/** Several times as fast as `jsonOf`, for what is JSON already. The spread keeps `__proto__` a plain field. */
-function copyOf(json: unknown): unknown {
-  if (typeof json !== 'object' || json === null) return json
-  if (Array.isArray(json)) return json.map(copyOf)
-  const copy: Record<string, unknown> = { ...json }
-  for (const name of Object.keys(copy)) if (typeof copy[name] === 'object') copy[name] = copyOf(copy[name])
-  return copy
-}
-
-const expiryOf = ({ cookie }: Json): number => (cookie?.expires ? Date.parse(cookie.expires) : Infinity)
-
-/** A rolling cookie moves with every request, which is not worth a write. */
-function isAlike(stored: Json, next: Json): boolean {
-  const moved = expiryOf(next) === expiryOf(stored) ? 0 : expiryOf(next) - expiryOf(stored)
-  if (Math.abs(moved) > (next.cookie?.originalMaxAge ?? 0) * RENEWAL_SHARE) return false
-  const timeless = (json: Json) => ({ ...json, cookie: { ...json.cookie, ...NO_TIMES } })
-  return isDeepStrictEqual(timeless(stored), timeless(next))
+/** What a stored session was when a request read it. */
+export interface Reading {
+  readonly id: string
+  /** As `ownerOf` gives it. */
+  readonly owner: string
+  /** Of its cookie. */
+  readonly expiry: number
 }
 
 /** Keeps a middleware's sessions, which it names itself, among those of `defineSessions`. */
 export class Bridge<Session> {
   readonly #sessions: Sessions
   readonly #keeper: Keeper
+  readonly #check: Check<string>
+  /** By the data in L1, so that it is worked out once and not at every request. */
+  readonly #readings = new WeakMap<Json, Reading>()
   readonly #userId: StoreOptions<Session>['userId']
 
   constructor(sessions: Sessions<any, any>, options: StoreOptions<Session>) {
@@ -75,6 +44,7 @@ export class Bridge<Session> {
       )
     }
     this.#sessions = sessions
+    this.#check = checker(this.#keeper, credentialFor)
     this.#userId = options.userId
   }
 
@@ -88,10 +58,23 @@ export class Bridge<Session> {
     return userId === undefined ? '' : keyId(userId)
   }
 
-  /** A copy that the request may change. The middleware dates its cookies by this process's wall clock. */
-  async read(storeId: string): Promise<Json | undefined> {
-    const stored = (await this.#keeper.check(credentialFor(storeId)))?.data as Json | undefined
-    return stored && expiryOf(stored) > Date.now() ? (copyOf(stored) as Json) : undefined
+  /**
+   * A copy that the request may change, after `mark` has noted in it what it was. The middleware dates its cookies by
+   * this process's wall clock.
+   */
+  async read(storeId: string, mark: (json: Json, reading: Reading) => void): Promise<Json | null> {
+    const session = await this.#check(storeId)
+    if (session === undefined) return null
+    const stored = session.data as Json
+    let reading = this.#readings.get(stored)
+    if (reading === undefined) {
+      reading = { id: session.id, owner: this.ownerOf(stored), expiry: expiryOf(stored) }
+      this.#readings.set(stored, reading)
+    }
+    if (!(reading.expiry > Date.now())) return null
+    const json = copyOf(stored) as Json
+    mark(json, reading)
+    return json
   }
 
   /** Tells whether the id was free. */
@@ -105,13 +88,12 @@ export class Bridge<Session> {
   /** Replaces a live session with what `next` makes of it. Tells whether it did: `next` refuses with `undefined`. */
   async replace(storeId: string, next: (stored: Json) => Json | undefined): Promise<boolean> {
     const keeper = this.#keeper
-    const credential = credentialFor(storeId)
-    const checked = (await keeper.check(credential))?.data as Json | undefined
+    const checked = (await this.#check(storeId))?.data as Json | undefined
     const wanted = checked && next(checked)
     if (!wanted) return false
     if (isAlike(checked, wanted)) return true
 
-    const found = await keeper.find(credential)
+    const found = await keeper.find(credentialFor(storeId))
     if (!found) return false
     const userId = this.#userOf(wanted)
     if (sameUser(userId, found.userId)) {
@@ -133,6 +115,7 @@ export class Bridge<Session> {
 
   #userOf(json: Json): UserId | undefined {
     const userId = this.#userId(json as Session)
-    return userId === null || userId === undefined ? undefined : checkUserId(userId)
+    // A logout may blank the field. Refusing to save that would leave the user logged in.
+    return userId === null || userId === undefined || userId === '' ? undefined : checkUserId(userId)
   }
 }

@@ -1,10 +1,21 @@
 import session from 'express-session'
 import type { Sessions } from '../sessions.ts'
-import { answer, Bridge, jsonOf, type Callback, type Json, type StoreOptions } from './bridge.ts'
+import { Bridge, type Reading, type StoreOptions } from './bridge.ts'
+import { answer, type Callback } from './callback.ts'
+import { jsonOf, type Json } from './json.ts'
 
 export type { StoreOptions }
 
 type SessionData = session.SessionData
+type Origin = Pick<Reading, 'id' | 'owner'>
+
+/** On what `get` gives. JSON leaves a symbol out, and `{ ...data }` keeps it. */
+const ORIGIN = Symbol('cachefence')
+type Marked = { [ORIGIN]?: Origin }
+
+function mark(json: Json, reading: Reading): void {
+  ;(json as Marked)[ORIGIN] = reading
+}
 
 /**
  * A store for express-session.
@@ -19,7 +30,7 @@ type SessionData = session.SessionData
  */
 export class ExpressSessionStore extends session.Store {
   readonly #bridge: Bridge<SessionData>
-  readonly #known = new WeakMap<object, { sid: string; owner: string }>()
+  readonly #known = new WeakMap<object, Origin>()
 
   constructor(sessions: Sessions<any, any>, options: StoreOptions<SessionData>) {
     super()
@@ -32,16 +43,12 @@ export class ExpressSessionStore extends session.Store {
   }
 
   get(sid: string, callback: Callback<SessionData | null>): void {
-    const read = this.#bridge.read(sid).then((json) => {
-      if (json) this.#known.set(json, { sid, owner: this.#bridge.ownerOf(json) })
-      return (json ?? null) as SessionData | null
-    })
-    answer(read, callback)
+    answer(this.#bridge.read(sid, mark) as Promise<SessionData | null>, callback)
   }
 
   override createSession(...[request, data]: Parameters<session.Store['createSession']>) {
     const created = super.createSession(request, data)
-    const known = this.#known.get(data)
+    const known = this.#originOf(data)
     if (known) this.#known.set(created, known)
     return created
   }
@@ -64,12 +71,16 @@ export class ExpressSessionStore extends session.Store {
     answer(this.#bridge.destroy(sid), callback)
   }
 
+  #originOf(data: SessionData): Origin | undefined {
+    return this.#known.get(data) ?? (data as Marked)[ORIGIN]
+  }
+
   async #save(sid: string, data: SessionData): Promise<void> {
     const bridge = this.#bridge
     const json = jsonOf(data)
-    const before = this.#known.get(data)
-    const now = { sid, owner: bridge.ownerOf(json) }
-    if (before?.sid === sid) {
+    const before = this.#originOf(data)
+    const now = { id: bridge.idOf(sid), owner: bridge.ownerOf(json) }
+    if (before?.id === now.id) {
       // A logout may just clear the user. A request from before it must not put the user back.
       const next = (stored: Json) => (bridge.ownerOf(stored) === before.owner ? json : undefined)
       if (await bridge.replace(sid, next)) this.#known.set(data, now)

@@ -2,7 +2,9 @@ import type { SessionStore } from '@fastify/session'
 import type { Session } from 'fastify'
 import { CacheError } from '../../base/errors.ts'
 import type { Sessions } from '../sessions.ts'
-import { answer, Bridge, jsonOf, type Callback, type Json, type StoreOptions } from './bridge.ts'
+import { Bridge, type Reading, type StoreOptions } from './bridge.ts'
+import { answer, type Callback } from './callback.ts'
+import { jsonOf, type Json } from './json.ts'
 
 export type { StoreOptions }
 
@@ -11,6 +13,10 @@ export type { StoreOptions }
  * not put the user back. It is a property, since the plugin copies what `get` gives into an object of its own.
  */
 const READ_FOR = '__cachefenceUser'
+
+function mark(json: Json, { owner }: Reading): void {
+  json[READ_FOR] = owner
+}
 
 /** The plugin's own generation, which `regenerate` changes while the store's id stays. */
 function generationOf(json: Json, storeId: string): string {
@@ -38,7 +44,7 @@ export class FastifySessionStore implements SessionStore {
   }
 
   get(storeId: string, callback: (error: unknown, session?: Session | null) => void): void {
-    answer(this.#read(storeId), callback)
+    answer(this.#bridge.read(storeId, mark) as Promise<Session | null>, callback)
   }
 
   /** The plugin calls this for a new session only. */
@@ -57,11 +63,6 @@ export class FastifySessionStore implements SessionStore {
 
   destroy(storeId: string, callback: Callback): void {
     answer(this.#bridge.destroy(storeId), callback)
-  }
-
-  async #read(storeId: string): Promise<Session | null> {
-    const json = await this.#bridge.read(storeId)
-    return json ? (Object.assign(json, { [READ_FOR]: this.#bridge.ownerOf(json) }) as Session) : null
   }
 
   async #save(session: Session, write: (json: Json) => Promise<boolean>): Promise<void> {
