@@ -16,7 +16,7 @@ const CREDENTIALS = ['Authorization', 'Cookie', 'X-Api-Key']
 const SHARED_STATUSES = new Set([200, 203, 204, 301, 304, 308])
 
 /** Why a response is not shared. The `Cachefence-Private` header tells it. */
-export type Reason =
+type Reason =
   | 'credentials'
   | 'set-cookie'
   | 'session'
@@ -59,13 +59,17 @@ export function isRead(method: string | undefined): boolean {
 
 /** One GET or HEAD: it hears what the handler reads, and then gives the response its headers. */
 export class Exchange implements Scope {
-  /** The exchange that a middleware further out has begun for this request. It now follows `policy`. */
+  /** The exchange that a middleware further out has begun for this request. */
+  static of(request: object): Exchange | undefined {
+    const scope = currentScope()
+    return scope instanceof Exchange && scope.#request === request ? scope : undefined
+  }
+
+  /** Makes that exchange follow `policy`, as a route's options replace the application's. Tells whether there is one. */
   static takeOver(request: object, policy: Policy): boolean {
-    const exchange = currentScope()
-    if (!(exchange instanceof Exchange) || exchange.#request !== request) return false
-    if (exchange.#policy.runtime.prefix !== policy.runtime.prefix) exchange.keepPrivate('other-prefix')
-    exchange.#policy = policy
-    return true
+    const exchange = Exchange.of(request)
+    if (exchange !== undefined) exchange.#follow(policy)
+    return exchange !== undefined
   }
 
   readonly #request: object
@@ -74,6 +78,7 @@ export class Exchange implements Scope {
   readonly #outer = currentScope()
   readonly #entries = new Map<string, Set<string>>()
   readonly #tags = new Set<string>()
+  #offers: Map<object, Policy> | undefined
   #policy: Policy
   #reason: Reason | undefined
   #firstReadAt = Infinity
@@ -85,6 +90,23 @@ export class Exchange implements Scope {
     this.#headers = headers
     // Asked now, since the handler's middleware may remove them.
     if (CREDENTIALS.some((name) => headers.get(name) !== null)) this.#reason = 'credentials'
+  }
+
+  /**
+   * Runs an inner Fetch handler. Its answer may be only a part of a personal page, so its options hold at once only if
+   * they share less. Otherwise they wait for `accept`.
+   */
+  async offer(policy: Policy, answer: () => Promise<Response>): Promise<Response> {
+    if (policy.sharedMs < this.#policy.sharedMs) this.#follow(policy)
+    const response = await answer()
+    ;(this.#offers ??= new Map()).getOrInsert(response.body ?? response, policy)
+    return response
+  }
+
+  /** Follows the options of the inner handler whose body this response passes on, if any. */
+  accept(response: Response): void {
+    const policy = this.#offers?.get(response.body ?? response)
+    if (policy !== undefined) this.#follow(policy)
   }
 
   note(space: Space, found: Found): void {
@@ -139,6 +161,11 @@ export class Exchange implements Scope {
   retract(headers: HeaderBag): void {
     this.keepPrivate('set-cookie')
     this.#setPrivate(headers)
+  }
+
+  #follow(policy: Policy): void {
+    if (this.#policy.runtime.prefix !== policy.runtime.prefix) this.keepPrivate('other-prefix')
+    this.#policy = policy
   }
 
   #setCaching(headers: HeaderBag): void {

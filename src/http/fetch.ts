@@ -3,6 +3,7 @@ import type { Clock } from '../base/clock.ts'
 import { InputError } from '../base/errors.ts'
 import type { Cache } from '../cache/cache.ts'
 import { runInScope } from '../cache/scope.ts'
+import { kindOf } from '../values/options.ts'
 import { Exchange, HOLD_BYTES, HOLD_MS, isEventStream, isRead } from './exchange.ts'
 import { type HttpCacheOptions, policyOf } from './policy.ts'
 
@@ -52,6 +53,7 @@ export async function respond(exchange: Exchange, clock: Clock, method: string, 
   const { status, statusText } = response
   // A switch of protocols, or a network error.
   if (status < 200) return response
+  exchange.accept(response)
   // Those of `Response.redirect` and of `fetch` cannot be changed.
   const headers = new Headers(response.headers)
   const body = response.body && !isEventStream(headers) ? await hold(response.body, clock) : response.body
@@ -63,6 +65,14 @@ export async function respond(exchange: Exchange, clock: Clock, method: string, 
   }
   const content = Array.isArray(body) ? (body.length === 1 ? body[0] : Buffer.concat(body)) : body
   return new Response(content, { status, statusText, headers })
+}
+
+/** Not `instanceof`, since some servers put a class of their own in the place of `Response`. */
+function checkResponse(response: Response): Response {
+  if (typeof response?.status === 'number' && typeof response.headers?.get === 'function') return response
+  throw new InputError(
+    `The handler of httpCache must return a Response, such as Response.json(user), not ${kindOf(response)}.`,
+  )
 }
 
 /**
@@ -82,10 +92,11 @@ export function httpCache<Incoming extends Request, Rest extends unknown[]>(
   }
   const policy = policyOf(cache, options, 'httpCache')
   return async (request, ...rest) => {
-    if (!isRead(request.method) || Exchange.takeOver(request, policy)) return handler(request, ...rest)
+    if (!isRead(request.method)) return handler(request, ...rest)
+    const answer = async (): Promise<Response> => checkResponse(await handler(request, ...rest))
+    const outer = Exchange.of(request)
+    if (outer !== undefined) return outer.offer(policy, answer)
     const exchange = new Exchange(policy, request, request.headers)
-    return runInScope(exchange, async () =>
-      respond(exchange, policy.runtime.clock, request.method, await handler(request, ...rest)),
-    )
+    return runInScope(exchange, async () => respond(exchange, policy.runtime.clock, request.method, await answer()))
   }
 }

@@ -10,6 +10,11 @@ const EDGE_HEADERS = [
   'surrogate-control',
   'cdn-cache-control',
   'cloudflare-cdn-cache-control',
+  'vercel-cdn-cache-control',
+  'netlify-cdn-cache-control',
+  'akamai-cache-control',
+  'edge-control',
+  'x-accel-expires',
   'surrogate-key',
   'cache-tag',
 ]

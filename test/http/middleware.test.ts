@@ -4,6 +4,7 @@ import { once } from 'node:events'
 import { text } from 'node:stream/consumers'
 import { InputError } from 'cachefence'
 import { expressCache, fastifyCache, honoCache, httpCache, tagResponse } from 'cachefence/http'
+import { defineCodes, defineSessions } from 'cachefence/sessions'
 import { createTestFleet } from 'cachefence/testing'
 import express from 'express'
 import session from 'express-session'
@@ -68,6 +69,43 @@ test('a handler depends on what the handlers that it calls read', async () => {
   const inner = httpCache(cache, {}, async () => new Response(await products.get(7)))
   const outer = httpCache(cache, SHARED, async () => new Response(await (await inner(request('/part'))).text()))
   expect((await outer(request())).headers.get('surrogate-key')).toContain(keys.entry('product', '7'))
+})
+
+test('a wrapped handler that gets the same request shares its own response, and none made from it', async () => {
+  const part = httpCache(cache, SHARED, async () => new Response(await products.get(7)))
+  const personal = httpCache(cache, {}, () => new Response('Ada'))
+  const sharingOf = async (options, handler) =>
+    (await httpCache(cache, options, handler)(request())).headers.get('cache-control').split(',')[0]
+  const page = async (asked) => new Response(`Ada, ${await (await part(asked)).text()}`)
+  expect(await sharingOf({}, part)).toBe('public')
+  expect(await sharingOf({}, (asked) => part(asked).then((given) => new Response(given.body, given)))).toBe('public')
+  expect(await sharingOf({}, page)).toBe('private')
+  expect(await sharingOf(SHARED, personal)).toBe('private')
+  expect(await sharingOf(SHARED, (asked) => personal(asked).then(() => page(asked)))).toBe('private')
+})
+
+test('any use of login sessions or one-time codes keeps a response private', async () => {
+  const sessions = defineSessions(cache, { name: 'auth:session', ttl: '1h' })
+  const codes = defineCodes(cache, { name: 'auth:link', digits: 'token' })
+  const [{ token }, { code }] = [await sessions.create(1), await codes.issue('ada')]
+  const handler = httpCache(cache, SHARED, async (_request, use) => Response.json((await use()) ?? null))
+  for (const use of [
+    () => sessions.create('guest'),
+    () => sessions.get(token),
+    () => sessions.list(1),
+    () => sessions.update(token, 'data'),
+    () => sessions.rotate(token),
+    () => sessions.revoke(token),
+    () => sessions.revokeAll(1),
+    () => codes.redeem('ada', code),
+    () => codes.issue('ada'),
+  ]) {
+    expect((await handler(request(), use)).headers.get('cachefence-private'), String(use)).toBe('session')
+  }
+})
+
+test.each([undefined, { id: 1 }])('a Fetch handler that returns %o is told so', async (result) => {
+  await expect(httpCache(cache, {}, () => result)(request())).rejects.toThrow('must return a Response')
 })
 
 test('an error that Hono turns into a 200 stays private', async () => {

@@ -26,7 +26,7 @@ function expectPrivate({ headers }, reason) {
   expect(headers.get('cachefence-private')).toBe(reason)
   expect(headers.get('cache-control')).toMatch(/^private, /)
   expect(headers.get('cache-control')).not.toMatch(/public|s-maxage/)
-  expect([...headers.keys()].filter((name) => /surrogate|cache-tag|cdn/.test(name))).toEqual([])
+  expect([...headers.keys()].filter((name) => /surrogate|cache-tag|cdn|accel/.test(name))).toEqual([])
 }
 
 describe.each(FRAMEWORKS)('%s', (framework) => {
@@ -133,7 +133,8 @@ describe.each(FRAMEWORKS)('%s', (framework) => {
     }
     await reads.stale.get(1)
     await fleet.advance('2m')
-    const edge = { 'cdn-cache-control': 'max-age=60', 'surrogate-control': 'max-age=60' }
+    const overrides = ['cdn-cache-control', 'surrogate-control', 'vercel-cdn-cache-control', 'x-accel-expires']
+    const edge = Object.fromEntries(overrides.map((name) => [name, 'max-age=60']))
     const pages = {
       'set-cookie': { headers: { 'set-cookie': 'a=b', 'cache-control': 'public, s-maxage=9, max-age=9', ...edge } },
       status: { status: 503 },
