@@ -1,5 +1,5 @@
 import { hash } from 'node:crypto'
-import { InputError, ValueTooLargeError } from '../base/errors.ts'
+import { InputError } from '../base/errors.ts'
 import { spaceOf } from '../cache/definition.ts'
 import { runtimeOf } from '../cache/runtime.ts'
 import { parseSettings } from '../cache/settings.ts'
@@ -15,7 +15,14 @@ export interface KeyvStoreOptions extends Partial<Pick<DefineOptions<string, unk
 /** Boxed, since a cache keeps a bare `null` only for `absentTtl`. */
 type Boxed = [value: unknown]
 
+type Entries = Definition<string, Boxed | undefined>
+
 const PLAIN_NAMESPACE = /^[\w-]{1,40}$/
+/** A longer TTL is a way to say "for ever", which the store's own `ttl` stands in for. */
+const LONGEST_TTL_MS = 36_500 * 86_400_000
+
+/** The caches that stores have defined, and that other stores may share. */
+const ofStores = new WeakSet<object>()
 
 /**
  * A store for Keyv 5 and 6, and so for cache-manager. It has Keyv 5's interface, which Keyv 6 takes too.
@@ -30,7 +37,7 @@ export class CachefenceStore {
   readonly opts = { dialect: 'redis' }
   readonly #cache: Cache
   readonly #options: KeyvStoreOptions & { name: string; ttl: DefineOptions<string, unknown>['ttl'] }
-  readonly #definitions = new Map<string | undefined, Definition<string, Boxed | undefined>>()
+  readonly #definitions = new Map<string | undefined, Entries>()
 
   constructor(cache: Cache, options: KeyvStoreOptions = {}) {
     const { keyring } = runtimeOf(cache)
@@ -65,10 +72,10 @@ export class CachefenceStore {
     if (ttl !== undefined && ttl < 0) await entries.invalidate(key)
     else {
       try {
-        await entries.set(key, [value], { ttl: ttl && ttl < Infinity ? `${Math.ceil(ttl)}ms` : undefined })
+        await entries.set(key, [value], { ttl: ttl && ttl <= LONGEST_TTL_MS ? `${Math.ceil(ttl)}ms` : undefined })
       } catch (error) {
         // Keyv turns an error into an event, so the caller would go on reading the value that it meant to replace.
-        if (error instanceof ValueTooLargeError) await entries.invalidate(key)
+        if (error instanceof InputError) await entries.invalidate(key)
         throw error
       }
     }
@@ -111,13 +118,22 @@ export class CachefenceStore {
     return this
   }
 
-  get #entries(): Definition<string, Boxed | undefined> {
+  get #entries(): Entries {
     return this.#definitions.getOrInsertComputed(this.namespace, (namespace) => {
       // The dot keeps a digest apart from every plain namespace.
       const suffix = !namespace || PLAIN_NAMESPACE.test(namespace) ? namespace : `.${hash('sha1', namespace, 'hex')}`
-      const name = suffix ? `${this.#options.name}:${suffix}` : this.#options.name
-      const defined = runtimeOf(this.#cache).spaces.get(name)?.definition
-      return (defined ?? this.#cache.define({ ...this.#options, name })) as Definition<string, Boxed | undefined>
+      return this.#define(suffix ? `${this.#options.name}:${suffix}` : this.#options.name)
     })
+  }
+
+  #define(name: string): Entries {
+    const space = runtimeOf(this.#cache).spaces.get(name)
+    if (space === undefined || !ofStores.has(space.definition)) {
+      const entries: Entries = this.#cache.define<string, Boxed>({ ...this.#options, name })
+      ofStores.add(entries)
+      return entries
+    }
+    if (space.settings.encrypt || !this.#options.encrypt) return space.definition
+    throw new InputError(`Another store has '${name}' without encrypt. Give this one another name, such as 'secrets'.`)
   }
 }

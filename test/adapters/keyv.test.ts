@@ -9,6 +9,7 @@ import Keyv6 from 'keyv'
 import Keyv5 from 'keyv5'
 import * as vitest from 'vitest'
 import { runtimeOf } from '../../src/cache/runtime.ts'
+import { encryption } from '../sessions/support.ts'
 import { startRedis } from '../support/redis.ts'
 
 const { afterAll, describe, expect, test } = vitest
@@ -104,4 +105,21 @@ test('bad options are refused at once', () => {
     expect(() => new CachefenceStore(caches.Redis, options), JSON.stringify(options)).toThrow(InputError)
   }
   expect(() => new CachefenceStore(redis.url)).toThrow('createCache')
+})
+
+test('a value that is refused leaves no old one behind, and a huge TTL means none', async () => {
+  await using cache = createCache()
+  const store = new CachefenceStore(cache)
+  await store.set('key', 'old', Number.MAX_SAFE_INTEGER)
+  expect(await store.get('key')).toBe('old')
+  await expect(store.set('key', () => {})).rejects.toThrow(InputError)
+  expect(await store.get('key')).toBeUndefined()
+})
+
+test("a store takes over neither the application's own cache nor one that is not encrypted", async () => {
+  await using cache = createCache({ encryption })
+  cache.define({ name: 'user', ttl: '1h', load: () => 'Ada' })
+  await expect(new CachefenceStore(cache, { name: 'user' }).get('1')).rejects.toThrow('defined twice')
+  await new CachefenceStore(cache).set('key', 'plain')
+  await expect(new CachefenceStore(cache, { encrypt: true }).set('key', 'secret')).rejects.toThrow('another name')
 })
