@@ -86,33 +86,37 @@ interface Source {
 const stock = (series: string) =>
   `CREATE TABLE items (id INT PRIMARY KEY, n INT); INSERT INTO items SELECT seq, 0 FROM ${series}`
 const range = (first: number, length: number) => Array.from({ length }, (_, index) => first + index)
+const postgresSeries = (first: number, rows: number) => `generate_series(${first}, ${first + rows - 1}) AS seq`
+const mariadbSeries = (first: number, rows: number) => `seq_${first}_to_${first + rows - 1}`
+
+async function followed(
+  db: { url: string; query(sql: string): Promise<unknown> },
+  module: string,
+  start: string,
+  series: typeof postgresSeries,
+): Promise<Source> {
+  await db.query(stock(series(0, KEYS)))
+  return {
+    feed: [module, start, { url: db.url, tables }],
+    write: (key) => db.query(`UPDATE items SET n = n + 1 WHERE id = ${key}`),
+    insert: (first, rows) => db.query(`INSERT INTO items SELECT seq, 0 FROM ${series(first, rows)}`),
+    streams: true,
+  }
+}
 
 const SOURCES: Record<string, (stack: AsyncDisposableStack, redis: string) => Promise<Source>> = {
-  async PostgreSQL(stack) {
-    const db = stack.use(await stack.use(await startPostgres()).database())
-    const series = (first: number, rows: number) => `generate_series(${first}, ${first + rows - 1}) AS seq`
-    await db.query(stock(series(0, KEYS)))
-    return {
-      feed: ['postgres', 'followPostgres', { url: db.url, tables }],
-      write: (key) => db.query(`UPDATE items SET n = n + 1 WHERE id = ${key}`),
-      insert: (first, rows) => db.query(`INSERT INTO items SELECT seq, 0 FROM ${series(first, rows)}`),
-      streams: true,
-    }
-  },
-  async MariaDB(stack) {
-    const db = stack.use(await stack.use(await startMariadb()).database())
-    const series = (first: number, rows: number) => `seq_${first}_to_${first + rows - 1}`
-    await db.query(stock(series(0, KEYS)))
-    return {
-      feed: ['mysql', 'followMysql', { url: db.url, tables }],
-      write: (key) => db.query(`UPDATE items SET n = n + 1 WHERE id = ${key}`),
-      insert: (first, rows) => db.query(`INSERT INTO items SELECT seq, 0 FROM ${series(first, rows)}`),
-      streams: true,
-    }
-  },
+  PostgreSQL: async (stack) =>
+    followed(
+      stack.use(await stack.use(await startPostgres()).database()),
+      'postgres',
+      'followPostgres',
+      postgresSeries,
+    ),
+  MariaDB: async (stack) =>
+    followed(stack.use(await stack.use(await startMariadb()).database()), 'mysql', 'followMysql', mariadbSeries),
   async 'Outbox on PostgreSQL'(stack, redis) {
     const db = stack.use(await stack.use(await startPostgres()).database())
-    await db.query(stock(`generate_series(0, ${KEYS}) AS seq`))
+    await db.query(stock(postgresSeries(0, KEYS)))
     const outbox = await openOutbox(stack.use(createCache({ redis, prefix: 'changes' })), { db: db.pool, relay: false })
     return {
       feed: ['outbox', 'openOutbox', { url: db.url, interval: '50ms' }],

@@ -199,11 +199,3 @@ export class FeedRunner {
     await this.#running
   }
 }
-
-/** Refuses a URL of another scheme without showing it, since it may hold a password. */
-export function checkUrl(url: unknown, schemes: readonly string[], example: string): string {
-  // The host may be left out, for a socket that is named in the query.
-  const scheme = typeof url === 'string' && URL.parse(url.replace('@/', '@localhost/'))?.protocol.slice(0, -1)
-  if (scheme && schemes.includes(scheme)) return url.trim()
-  throw new InputError(`url must be like '${example}', with special characters in the password percent-encoded.`)
-}

@@ -3,7 +3,7 @@ import { expect, test } from 'vitest'
 import { keyId } from '../values/keys.ts'
 import { Batch } from './batch.ts'
 import { Mapping } from './mapping.ts'
-import { showsAll } from './postgres/slot.ts'
+import { showsAll } from './postgres/visibility.ts'
 import { concerns, kindOfStatement } from './statements.ts'
 
 function apply(rules, row) {
@@ -106,6 +106,8 @@ test.each([
   ['ANALYZE UPDATE t SET a = 1', 'write'],
   ['/*!40000 ALTER TABLE `t` DISABLE KEYS */', 'schema'],
   ['truncate t', 'schema'],
+  ['SET STATEMENT lock_wait_timeout=5 FOR ALTER TABLE t FORCE', 'schema'],
+  [`set statement a = 'for drop' for update t set a = 1`, 'write'],
   ['ANALYZE TABLE t', 'harmless'],
   ['INSERT INTO mysql.rds_heartbeat2 VALUES (1)', 'harmless'],
 ])('%j counts as %s', (statement, kind) => {

@@ -77,7 +77,7 @@ export class Pump<Position, Ticket> {
     this.#heardAt = this.#feed.clock.now()
   }
 
-  /** Ends the pump once what it holds is confirmed. The position moves no further. */
+  /** Ends the pump once what it holds now is confirmed. The position moves no further, so the rest is read again. */
   finish(): void {
     this.#finishing = true
     this.#wake?.()
@@ -116,13 +116,13 @@ export class Pump<Position, Ticket> {
     this.#stream = stream
     this.heard()
     try {
-      for (;;) {
+      for (let last = false; !last;) {
+        last = this.#finishing
         if (this.#changes.size + this.#changes.rows > 0 || this.#position !== undefined) {
           sendingSince = clock.now()
           await this.#send(stream)
           sendingSince = Infinity
-        } else if (this.#finishing) return
-        else await this.guard(new Promise<void>((resolve) => (this.#wake = resolve)))
+        } else if (!last) await this.guard(new Promise<void>((resolve) => (this.#wake = resolve)))
       }
     } finally {
       cancel()

@@ -43,8 +43,3 @@ export function withRow<Result>(row: RawRow, task: (row: Row) => Result): Result
   if (failure) throw failure as Error
   return result
 }
-
-/** The 32 hex digits of a binary UUID, in the usual groups. */
-export function dashedUuid(hex: string): string {
-  return hex.toLowerCase().replace(/^(\w{8})(\w{4})(\w{4})(\w{4})(\w{12})$/, '$1-$2-$3-$4-$5')
-}

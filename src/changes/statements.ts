@@ -1,8 +1,8 @@
 /** What a statement in a MySQL binlog, or in a message made from one, means for cached rows. */
-export type StatementKind = 'harmless' | 'schema' | 'write'
+type StatementKind = 'harmless' | 'schema' | 'write'
 
-/** A comment that begins with `!` or `M!` holds code. */
-const PREAMBLE = /^(?:\s+|\/\*M?!\d*|\/\*.*?\*\/|(?:--\s|#)[^\n]*\n)*/s
+/** A comment that begins with `!` or `M!` holds code. MariaDB's `SET STATEMENT … FOR` may come before any statement. */
+const PREAMBLE = /^(?:\s+|\/\*M?!\d*|\/\*.*?\*\/|(?:--\s|#)[^\n]*\n|SET\s+STATEMENT\s(?:[^']|'[^']*')*?\bFOR\b)*/is
 const HARMLESS =
   /^(?:SAVEPOINT|RELEASE|ROLLBACK|ANALYZE\s+(?:\w+\s+)?TABLES?|OPTIMIZE|FLUSH|GRANT|REVOKE|SET\s+(?:PASSWORD|DEFAULT\s+ROLE))\b/i
 const SCHEMA = /^(?:CREATE|ALTER|DROP|RENAME|TRUNCATE|REPAIR)\b/i

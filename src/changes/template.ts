@@ -1,7 +1,7 @@
 import { InputError } from '../base/errors.ts'
 import type { Key } from '../values/keys.ts'
 import { show } from '../values/options.ts'
-import { dashedUuid, textAt, type RawRow } from './row.ts'
+import { textAt, type RawRow } from './row.ts'
 
 /** A column's name, a text with `{column}` in it, a constant, or an array or object of those. */
 export type KeyTemplate = string | number | readonly KeyTemplate[] | { readonly [name: string]: KeyTemplate }
@@ -60,6 +60,11 @@ export function compileKey(template: unknown, columns: Set<string>, where: strin
     const values = fillAll(parts, row)
     return values && Object.fromEntries(names.map((name, index) => [name, values[index]!]))
   }
+}
+
+/** The 32 hex digits of a binary UUID, in the usual groups. */
+function dashedUuid(hex: string): string {
+  return hex.toLowerCase().replace(/^(\w{8})(\w{4})(\w{4})(\w{4})(\w{12})$/, '$1-$2-$3-$4-$5')
 }
 
 function fillAll<Result>(parts: Fill<Result>[], row: RawRow): Result[] | null {

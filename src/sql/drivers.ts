@@ -9,7 +9,13 @@ export interface PgQueryable {
 
 export interface PgPool<Client extends PgQueryable = PgQueryable> extends PgQueryable {
   readonly totalCount: number
-  connect(): Promise<Client & { release(destroy?: boolean): void }>
+  connect(): Promise<Client & PgCheckedOut>
+}
+
+interface PgCheckedOut {
+  release(destroy?: boolean): void
+  on(event: 'error', listener: () => void): unknown
+  off(event: 'error', listener: () => void): unknown
 }
 
 /** A connection or pool of `mysql2/promise`. */

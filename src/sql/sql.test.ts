@@ -3,9 +3,7 @@ import { createPool } from 'mysql2'
 import { afterAll, describe, expect, test } from 'vitest'
 import { startMariadb } from '../../test/support/mariadb.ts'
 import { startPostgres } from '../../test/support/postgres.ts'
-import { tempDir } from '../../test/support/process.ts'
 import { InputError } from '../base/errors.ts'
-import { connectDatabase } from './connect.ts'
 import { checkTableName, sqlIn, sqlOf } from './sql.ts'
 import { inTransaction } from './transaction.ts'
 
@@ -81,20 +79,4 @@ test('a pool and a connection cannot be mixed up', async () => {
 test('a table name cannot carry SQL', () => {
   expect(checkTableName('app.outbox_1', 'x')).toBe('app.outbox_1')
   expect(() => checkTableName('a; DROP TABLE b', 'x')).toThrow(InputError)
-})
-
-test.each([
-  ['postgres', postgres.url],
-  ['mysql', mariadb.url],
-  ['mysql', mariadb.url.replace('mysql:', 'mariadb:')],
-  ['sqlite', `sqlite:${tempDir()}/shop.db`],
-])('connectDatabase opens a URL of %s', async (dialect, url) => {
-  const { db, close } = await connectDatabase(url)
-  expect(sqlOf(db).dialect).toBe(dialect)
-  expect(await sqlOf(db).select('SELECT 1 AS one')).toEqual([{ one: 1 }])
-  await close()
-})
-
-test('connectDatabase does not repeat a URL that it refuses', async () => {
-  await expect(connectDatabase('oracle://app:secret@localhost')).rejects.toThrow(/^(?!.*secret).*starts with/)
 })

@@ -12,6 +12,9 @@ export async function inTransaction<Result>(db: Database, work: Work<Result>): P
     case 'pg': {
       const client = await driver.handle.connect()
       let broken = false
+      const discard = (): void => void (broken = true)
+      // The pool does not listen to a client that it has handed out, so a lost connection would end the process.
+      client.on('error', discard)
       const run = async (statement: string): Promise<void> => {
         const { command } = (await client.query(statement, [])) as { command?: string }
         // PostgreSQL answers COMMIT with ROLLBACK, and no error, if `work` swallowed a failed statement.
@@ -19,8 +22,9 @@ export async function inTransaction<Result>(db: Database, work: Work<Result>): P
       }
       try {
         await run('BEGIN')
-        return await finish(client, work, run, () => (broken = true))
+        return await finish(client, work, run, discard)
       } finally {
+        client.off('error', discard)
         client.release(broken)
       }
     }

@@ -1,3 +1,4 @@
+import { inspect } from 'node:util'
 import { expect, test } from 'vitest'
 import { FROM_SOURCE, spawnServer, waitFor } from '../support/process.ts'
 import { startProxy } from '../support/proxy.ts'
@@ -239,10 +240,15 @@ export function followerContract({ follow, redis, server, wholeRows, series, alt
     await using closed = await startProxy(server())
     await closed.stop()
     const unreachable = s.db.url.replace('@', ':hunter2@').replace(`:${server().port}`, `:${closed.port}`)
-    for (const url of [undefined, 'redis://app:hunter2@127.0.0.1', unreachable]) {
+    const malformed = [
+      'redis://app:hunter2@127.0.0.1',
+      'mysql://app:hunter2@/shop',
+      unreachable.replace(/:\d+\//, ':99999/'),
+    ]
+    for (const url of [undefined, ...malformed, unreachable]) {
       const error = await s.start(USERS, { url }).catch((each: Error) => each)
       expect(error.message).toMatch(/url must be like|ECONNREFUSED/)
-      expect(error.message).not.toContain('hunter2')
+      expect(inspect(error, { depth: null })).not.toContain('hunter2')
     }
   })
 

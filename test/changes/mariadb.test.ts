@@ -23,7 +23,11 @@ const scene = followerContract({
 const SOME = { user: [1, 2, 3] }
 const withSetting = (name, value, sql) => `SET SESSION ${name} = '${value}'; ${sql}; SET SESSION ${name} = DEFAULT`
 
-test('a change that arrives before its commit is visible waits for it', async () => {
+// A new binlog file moves the server's snapshot position over the commit, though that is not visible.
+test.each([
+  ['', 'DO 0'],
+  [', also if a new binlog file is begun', 'FLUSH BINARY LOGS'],
+])('a change that arrives before its commit is visible waits for it%s', async (_, meanwhile) => {
   await using s = await scene()
   const load = async (id) => (await s.db.query('SELECT name FROM users WHERE id = ?', [id]))[0].name
   const names = s.app.define({ name: 'name', ttl: '1h', load })
@@ -33,13 +37,16 @@ test('a change that arrives before its commit is visible waits for it', async ()
     .query(`SET GLOBAL rpl_semi_sync_master_wait_point = AFTER_SYNC, GLOBAL rpl_semi_sync_master_timeout = 60000,
     GLOBAL rpl_semi_sync_master_enabled = ON`)
   const update = s.db.query(`UPDATE users SET name = 'Eve' WHERE id = 1`)
+  let other
   try {
-    await waitFor(() => arrived && feed.status().lag > 1300)
+    await waitFor(() => arrived)
+    other = s.db.query(meanwhile)
+    await waitFor(() => feed.status().lag > 1300)
     expect(await names.get(1)).toBe('Ada')
   } finally {
     await s.db.query('SET GLOBAL rpl_semi_sync_master_enabled = OFF')
   }
-  await update
+  await Promise.all([update, other])
   await expect.poll(() => names.get(1)).toBe('Eve')
 })
 
@@ -56,6 +63,52 @@ test('cascades clear the children, over several levels and when added later, and
   await expectGone(`UPDATE users SET name = 'x'; INSERT INTO carts VALUES (3, 1)`, { order }, {})
   await expectGone('DELETE FROM users WHERE id = 1', { order, user: [1] }, { order })
   await expectGone('UPDATE users SET id = 5 WHERE id = 2', { order })
+})
+
+test('a cascade is seen from a key that is dropped since, in another letter case, and from a versioned table', async () => {
+  await using s = await scene()
+  const { expectGone } = s
+  await s.db.query(`SET foreign_key_checks = 0;
+    CREATE TABLE carts (id INT PRIMARY KEY, user_id BIGINT, CONSTRAINT owner FOREIGN KEY (user_id) REFERENCES users (id) ON DELETE CASCADE);
+    CREATE TABLE orders (id INT PRIMARY KEY, cart_id INT REFERENCES carts (id) ON DELETE CASCADE,
+      shop_id INT REFERENCES shops (ID) ON DELETE CASCADE ON UPDATE CASCADE);
+    CREATE TABLE shops (id INT PRIMARY KEY, n INT) WITH SYSTEM VERSIONING; SET foreign_key_checks = 1;
+    INSERT INTO shops VALUES (1, 0), (2, 0); INSERT INTO carts VALUES (1, 1); INSERT INTO orders VALUES (1, 1, 1), (2, NULL, 2)`)
+  const tables = { orders: { cache: 'order', key: 'id' }, ...MARKER }
+  const feed = await s.start(tables)
+  const order = [1, 2]
+  await expectGone('UPDATE shops SET n = 1', { order }, {})
+  await expectGone('UPDATE shops SET id = 3 WHERE id = 2', { order })
+  await expectGone('DELETE FROM shops WHERE id = 3', { order })
+  await feed.close()
+  await s.db.query('DELETE FROM users WHERE id = 1; ALTER TABLE carts DROP FOREIGN KEY owner')
+  await expectGone(() => s.start(tables), { order })
+  await expectGone(
+    'SET STATEMENT lock_wait_timeout = 5 FOR ALTER TABLE carts ADD FOREIGN KEY (user_id) REFERENCES users (id) ON DELETE CASCADE',
+    { order },
+  )
+  await expectGone('DELETE FROM users WHERE id = 2', { order })
+})
+
+test('text after a geometry column, other character sets, enums, addresses and virtual columns are exact', async () => {
+  await using s = await scene()
+  const { expectGone } = s
+  await s.db.query(`CREATE TABLE places (at POINT, slug VARCHAR(9), latin TEXT CHARACTER SET latin1, raw VARBINARY(4),
+    kind ENUM('a,b', 'é'), ip INET6, n INT, twice INT AS (n * 2) VIRTUAL, seen DATETIME(3))`)
+  const key = ['slug', 'latin', 'raw', 'kind', 'ip', 'twice', 'seen']
+  await s.start({ places: { cache: 'user', key }, ...MARKER })
+  const user = [['é😀', 'é€', '6162', 'a,b', '2001:db8::', -6, '2024-02-29 10:00:00.120']]
+  const values = `POINT(1, 2), 'é😀', 'é€', 'ab', 'a,b', '2001:db8::', -3, DEFAULT, '2024-02-29 10:00:00.12'`
+  await expectGone(`INSERT INTO places VALUES (${values})`, { user: [1, ...user] }, { user })
+  await expectGone('DELETE FROM places', { user: [1, ...user] }, { user })
+})
+
+test('a table that stands for others is refused', async () => {
+  await using s = await scene()
+  await s.db.query(
+    'CREATE TABLE part (id INT) ENGINE = MyISAM; CREATE TABLE whole (id INT) ENGINE = MERGE UNION = (part)',
+  )
+  await expect(s.start({ whole: USERS.users })).rejects.toThrow('stands for other tables')
 })
 
 test('a session that logs statements or partial rows misses nothing', async () => {

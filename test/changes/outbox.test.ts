@@ -1,4 +1,5 @@
 import { DatabaseSync } from 'node:sqlite'
+import { inspect } from 'node:util'
 import { openOutbox } from 'cachefence/outbox'
 import { afterAll, beforeAll, describe, expect, test } from 'vitest'
 import { startMariadb } from '../support/mariadb.ts'
@@ -153,6 +154,31 @@ test('with Redis down, the caller learns that it committed, and the row stays fo
   await openOutbox(f.app, { db: db.pool })
   await expect.poll(gone).toEqual({ user: [3] })
 })
+
+test('a connection that is lost inside a transaction rejects it, and does not end the process', async () => {
+  await using db = await postgres.database()
+  await using f = fleet(redis)
+  const outbox = await openOutbox(f.relay, { url: db.url, relay: false })
+  const writing = outbox.transaction(async (connection) => {
+    const ended = new Promise((resolve) => connection.once('end', resolve))
+    await db.query('SELECT pg_terminate_backend($1)', [connection.processID])
+    await ended
+  })
+  await expect(writing).rejects.toThrow('not queryable')
+  expect(await outbox.transaction(() => 'done')).toBe('done')
+})
+
+test.each(['oracle', 'mysql', 'mariadb', 'postgres'])(
+  'a bad %s URL is refused without its password',
+  async (scheme) => {
+    await using f = fleet(redis)
+    const error = await openOutbox(f.relay, { url: `${scheme}://app:hunter2@127.0.0.1:99999/shop` }).catch(
+      (each) => each,
+    )
+    expect(error.name).toBe('InputError')
+    expect(inspect(error, { depth: null })).not.toContain('hunter2')
+  },
+)
 
 test('bad input is refused and rolls back, and a missing right names the statement', async () => {
   await using db = await DATABASES.pg()

@@ -26,6 +26,7 @@ const scene = followerContract({
 })
 const SOME = { user: [1, 2, 3] }
 const SLOTS = 'SELECT slot_name FROM pg_replication_slots WHERE database = current_database()'
+const configure = (db, change) => db.query(`ALTER SYSTEM ${change}`).then(() => db.query('SELECT pg_reload_conf()'))
 
 test('a change that arrives before its commit is visible waits for it', async () => {
   await using s = await scene()
@@ -33,11 +34,7 @@ test('a change that arrives before its commit is visible waits for it', async ()
   const names = s.app.define({ name: 'name', ttl: '1h', load })
   let arrived = false
   const feed = await s.start({ users: { cache: 'name', key: (row) => ((arrived = true), row.id) } })
-  const standby = async (name) => {
-    await s.db.query(`ALTER SYSTEM SET synchronous_standby_names = '${name}'`)
-    await s.db.query('SELECT pg_reload_conf()')
-  }
-  await standby('absent')
+  await configure(s.db, `SET synchronous_standby_names = 'absent'`)
   let update = Promise.resolve(true)
   try {
     // The setting takes hold a moment after the reload, so the first commits may not wait.
@@ -54,7 +51,7 @@ test('a change that arrives before its commit is visible waits for it', async ()
     await names.invalidate(1)
     expect(await names.get(1)).toBe(await load(1))
   } finally {
-    await standby('')
+    await configure(s.db, 'RESET synchronous_standby_names')
   }
   await update
   await expect.poll(() => names.get(1)).toBe(await load(1))
@@ -110,6 +107,44 @@ test('partitions, cascades, quoted names, booleans, bytes and large unchanged ke
   await expectGone(`CREATE TABLE high PARTITION OF "My Shop"."Or'ders" FOR VALUES FROM (10) TO (20)`, { order })
   await expectGone('INSERT INTO high VALUES (11, 2)', { order }, { order: [11] })
   await expectGone('TRUNCATE low', { order })
+})
+
+test('domains and times are exact, and a renamed enum label or a replaced column clears', async () => {
+  await using s = await scene()
+  const { expectGone } = s
+  await s.db.query(`CREATE DOMAIN flag AS BOOL; CREATE DOMAIN code AS CHAR(5); CREATE DOMAIN digest AS BYTEA;
+    CREATE TYPE mood AS ENUM ('glad'); CREATE TABLE odd (f flag, c code, d digest, m mood, at TIMESTAMPTZ, note TEXT);
+    ALTER TABLE odd REPLICA IDENTITY FULL`)
+  await s.start({ odd: { cache: 'user', key: ['f', 'c', 'd', 'm', 'at'] }, ...MARKER })
+  const user = [['true', 'ab', '00ff', 'glad', '2024-02-29 09:00:00.12+00']]
+  const insert = `INSERT INTO odd VALUES (true, 'ab', '\\x00ff', 'glad', '2024-02-29 10:00:00.120+01', 'x')`
+  await expectGone(insert, { user: [1, ...user] }, { user })
+  await expectGone(`ALTER TYPE mood RENAME VALUE 'glad' TO 'happy'`, SOME)
+  await expectGone('ALTER TABLE odd DROP note, ADD note TEXT', SOME)
+})
+
+test('it does not become a synchronous standby, which would hold up every commit', async () => {
+  await using s = await scene()
+  const feed = await s.start()
+  await configure(s.db, `SET synchronous_standby_names = 'FIRST 1 (*)'`)
+  try {
+    await expect.poll(() => feed.status().error?.message).toContain('List the standbys by name')
+    await expect.poll(() => s.db.query(`${SLOTS} AND active`)).toEqual([])
+    await expect(s.start()).rejects.toThrow('List the standbys by name')
+  } finally {
+    await configure(s.db, 'RESET synchronous_standby_names')
+  }
+  await s.expectGone('DELETE FROM users WHERE id = 2', SOME, { user: [2] })
+})
+
+test('a position past the end of the log, as after a restore, clears', async () => {
+  await using s = await scene()
+  const { expectGone } = s
+  await (await s.start(USERS, { name: 'restored' })).close()
+  const [record] = await redis.client.keys(`${s.prefix}:~feed:restored:*`)
+  await redis.client.set(record, (await redis.client.get(record)).replace(/"lsn":"\w+/, '"lsn":"FF'))
+  await expectGone(() => s.start(USERS, { name: 'restored' }), SOME)
+  await expectGone('DELETE FROM users WHERE id = 2', SOME, { user: [2] })
 })
 
 test('missing rights and settings name their fix, and an owner can make the publication', async () => {
@@ -169,13 +204,12 @@ test('a slot that outgrew max_slot_wal_keep_size is made anew, and clears', asyn
   await using s = await scene()
   const { expectGone } = s
   await (await s.start()).close()
-  const configure = (change) => s.db.query(`ALTER SYSTEM ${change}`).then(() => s.db.query('SELECT pg_reload_conf()'))
-  await configure('SET max_slot_wal_keep_size = 0')
+  await configure(s.db, 'SET max_slot_wal_keep_size = 0')
   await waitFor(async () => {
     await s.db.query('UPDATE users SET org_id = 1 WHERE id = 1; SELECT pg_switch_wal()')
     await s.db.query('CHECKPOINT')
     return (await s.db.query(`${SLOTS} AND wal_status = 'lost'`)).length
-  }).finally(() => configure('RESET max_slot_wal_keep_size'))
+  }).finally(() => configure(s.db, 'RESET max_slot_wal_keep_size'))
   await expectGone(() => s.start(), SOME)
   await expectGone('DELETE FROM users WHERE id = 2', SOME, { user: [2] })
 })

@@ -21,6 +21,17 @@ export function connect(options: ConnectionOptions, signal: AbortSignal): Dispos
   }
 }
 
+/** The rows of `SHOW STATUS` or `SHOW VARIABLES`, by their names in lower case. */
+export async function show(
+  select: Select,
+  what: 'STATUS' | 'GLOBAL VARIABLES',
+  names: string[],
+): Promise<Record<string, string | undefined>> {
+  type Variable = Record<'Variable_name' | 'Value', string>
+  const rows = await select<Variable>(`SHOW ${what} WHERE Variable_name IN (?)`, [names])
+  return Object.fromEntries(rows.map((row) => [row.Variable_name.toLowerCase(), row.Value]))
+}
+
 /** Closes the socket. The driver's `destroy` would wait for the goodbye of a server that may be gone. */
 export function sever(connection: { destroy(): void }): void {
   connection.destroy()

@@ -1,7 +1,8 @@
 import { InputError } from '../../base/errors.ts'
 import type { Cache } from '../../cache/cache.ts'
-import { checkUrl, type Feed } from '../feed.ts'
+import type { Feed } from '../feed.ts'
 import { Follower, type FollowOptions } from '../follower.ts'
+import { checkUrl, MYSQL_URL } from '../url.ts'
 import { connect } from './connection.ts'
 import type { Position } from './reader.ts'
 import { readSchema } from './schema.ts'
@@ -21,7 +22,7 @@ export type MysqlOptions = FollowOptions
  */
 export async function followMysql(cache: Cache, options: MysqlOptions): Promise<Feed> {
   const follower = new Follower<Position>(cache, 'mysql', options)
-  const uri = checkUrl(options.url, ['mysql', 'mariadb'], 'mysql://app:secret@localhost:3306/shop')
+  const uri = checkUrl(options.url, MYSQL_URL)
   const address = { ...options.connection, uri }
   return follower.start(
     async (signal) => {

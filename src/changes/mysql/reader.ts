@@ -3,9 +3,9 @@ import { FeedError } from '../feed.ts'
 import type { MappedTable, Mapping } from '../mapping.ts'
 import type { Pump } from '../pump.ts'
 import { concerns, kindOfStatement } from '../statements.ts'
-import { addRows, type RowsEvent } from './rows.ts'
-import { keyOf, reachedBy, type Schema } from './schema.ts'
-import type { Place, Ticket } from './server.ts'
+import { addRows, correctTypes, type RowsEvent } from './rows.ts'
+import { keyOf, reachedFrom, type Schema } from './schema.ts'
+import type { Place, Ticket } from './visibility.ts'
 
 /** Always between two transactions, so that one that was cut off is read again whole. */
 export interface Position extends Place {
@@ -64,8 +64,7 @@ export class BinlogReader {
       case 'AnonymousGtid':
         return this.#begin(event, false)
       case 'TableMap':
-        if ((event as Binlog.TableMapEvent).columnNames) return
-        throw new LostPositionError('The binlog has rows without column names. Set binlog_row_metadata = FULL.')
+        return this.#tableMap(event as Binlog.TableMapEvent)
       case 'WriteRows':
       case 'UpdateRows':
       case 'DeleteRows':
@@ -97,12 +96,18 @@ export class BinlogReader {
     if ((this.#done = this.#schemaChanged)) this.#pump.finish()
   }
 
+  #tableMap(event: Binlog.TableMapEvent): void {
+    if (!event.columnNames) {
+      throw new LostPositionError('The binlog has rows without column names. Set binlog_row_metadata = FULL.')
+    }
+    correctTypes(event, this.#schema.tables.get(keyOf(event.schemaName, event.tableName))!)
+  }
+
   #rows(event: RowsEvent): void {
     const { parentSchema, tableName } = event.tableMap[event.tableId]!
     const table = this.#schema.tables.get(keyOf(parentSchema, tableName))!
     addRows(this.#pump.changes(), table, event)
-    for (const mapped of [...table.mapped, ...table.cascades.flatMap((each) => reachedBy(each))])
-      this.#touched.add(mapped)
+    for (const mapped of reachedFrom(table)) this.#touched.add(mapped)
   }
 
   #statement(event: Binlog.QueryEvent): void {
@@ -140,7 +145,8 @@ export class BinlogReader {
   #schemaChange({ query, schema }: Binlog.QueryEvent): void {
     for (const table of this.#schema.tables.values()) {
       if (!concerns(query, schema, table)) continue
-      this.#clear(table.mapped, /^\s*TRUNCATE\b/i.test(query) ? 'TRUNCATE' : 'a schema change')
+      // The children too: what was read before may have cascaded by a foreign key, or from a name, that is now gone.
+      this.#clear(reachedFrom(table), /^\s*TRUNCATE\b/i.test(query) ? 'TRUNCATE' : 'a schema change')
       this.#schemaChanged = true
     }
   }

@@ -1,8 +1,8 @@
 import { isDeepStrictEqual } from 'node:util'
-import type { DeleteRowsEvent, RowData, UpdateRowsEvent, WriteRowsEvent } from '@vlasky/zongji'
-import { dashedUuid, type RawRow } from '../row.ts'
+import type { DeleteRowsEvent, RowData, TableMapEvent, UpdateRowsEvent, WriteRowsEvent } from '@vlasky/zongji'
+import type { RawRow } from '../row.ts'
 import type { Changes } from '../sink.ts'
-import { reachedBy, type Watched } from './schema.ts'
+import { reachedFrom, type Watched } from './schema.ts'
 
 export type RowsEvent = WriteRowsEvent | UpdateRowsEvent | DeleteRowsEvent
 
@@ -10,6 +10,23 @@ export type RowsEvent = WriteRowsEvent | UpdateRowsEvent | DeleteRowsEvent
 interface Bitmaps {
   columns_present_bitmap: Buffer
   columns_present_bitmap2?: Buffer
+}
+
+const TEXT_OR_BYTES = /^(?:(?:var)?(?:char|binary)|\w*(?:text|blob)|uuid|inet)/
+
+/**
+ * Has the library decode the rows that follow by the table's present definition. The binlog shows MariaDB's UUID and
+ * INET as plain bytes, and after a geometry column the library gives each column its neighbour's character set. If the
+ * definition has changed since, that statement is still to be read, and clears.
+ */
+export function correctTypes({ tableMap, tableId }: TableMapEvent, table: Watched): void {
+  const { columns, columnSchemas } = tableMap[tableId]!
+  for (const [index, column] of columns!.entries()) {
+    const defined = table.columns.get(column.name)
+    if (!defined || !TEXT_OR_BYTES.test(defined.type)) continue
+    column.charset = defined.charset
+    columnSchemas[index]!.COLUMN_TYPE = defined.type
+  }
 }
 
 /** Adds the rows of one event, and the tables that they cascade to. */
@@ -21,10 +38,6 @@ export function addRows(changes: Changes, table: Watched, event: RowsEvent): voi
     names.filter((_, at) => bits && !(bits[at >> 3]! & (1 << (at & 7)))),
   )
   const complete = (row: RowData, missing: string[], before?: RawRow): RawRow => {
-    for (const [column, type] of table.opaque) {
-      const value = row[column]
-      if (value instanceof Uint8Array) row[column] = type === 'uuid' ? dashedUuid(value.toHex()) : undefined
-    }
     for (const column of missing) row[column] = before?.[column]
     return row
   }
@@ -42,7 +55,7 @@ export function addRows(changes: Changes, table: Watched, event: RowsEvent): voi
       const fired = after
         ? cascade.onUpdate.some((name) => !isDeepStrictEqual(before[name], after[name]))
         : cascade.onDelete
-      if (fired && pending.delete(cascade)) changes.clear(reachedBy(cascade), `a cascade from ${table.name}`)
+      if (fired && pending.delete(cascade)) changes.clear(reachedFrom(cascade.child), `a cascade from ${table.name}`)
     }
   }
 }

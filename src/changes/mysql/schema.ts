@@ -1,6 +1,6 @@
-import { escapeId } from 'mysql2'
 import type { MappedTable, Mapping } from '../mapping.ts'
-import { errnoOf, type Select } from './connection.ts'
+import type { Select } from './connection.ts'
+import { readDefinition } from './definition.ts'
 import type { Server } from './server.ts'
 
 /** A foreign key with an action. InnoDB carries it out on the child, and the binlog shows only the parent's row. */
@@ -11,14 +11,21 @@ interface Cascade {
   onUpdate: string[]
 }
 
+interface Column {
+  name: string
+  type: string
+  charset: string | null
+}
+
 /** A mapped table, or one whose changes cascade to a mapped one. */
 export interface Watched {
   schema: string
   name: string
   mapped: MappedTable[]
   cascades: Cascade[]
-  /** MariaDB's own types, which the binlog shows as plain bytes. */
-  opaque: [column: string, type: string][]
+  /** By name. Empty if the table cannot be seen. */
+  columns: Map<string, Column>
+  rowEnd: string | undefined
 }
 
 export interface Schema {
@@ -29,62 +36,44 @@ export interface Schema {
   problems: string[]
 }
 
-const NAME = '`(?:[^`]|``)+`'
-const NAMES = `${NAME}(?:, ?${NAME})*`
-const FOREIGN_KEY = new RegExp(
-  `^  CONSTRAINT ${NAME} FOREIGN KEY \\(${NAMES}\\) REFERENCES (${NAME}(?:\\.${NAME})?) \\((${NAMES})\\)(.*)$`,
-  'gm',
-)
-const OPAQUE_TYPES = new Set(['uuid', 'inet4', 'inet6'])
-const [TABLE_DENIED, NO_SUCH_TABLE, NO_SUCH_DATABASE] = [1142, 1146, 1049]
-
 export const keyOf = (schema: string, name: string): string => `${schema}\0${name}`
 
-/** The mapped tables that a change of `table` may reach through `cascade` and on from there. */
-export function reachedBy(cascade: Cascade, seen = new Set<Watched>()): MappedTable[] {
-  const { child } = cascade
-  if (seen.has(child)) return []
-  seen.add(child)
-  return [...child.mapped, ...child.cascades.flatMap((next) => reachedBy(next, seen))]
+/** The mapped tables that a change of `table` may reach: its own, and those that it cascades to. */
+export function reachedFrom(table: Watched, seen = new Set<Watched>()): MappedTable[] {
+  if (seen.has(table)) return []
+  seen.add(table)
+  return [...table.mapped, ...table.cascades.flatMap(({ child }) => reachedFrom(child, seen))]
 }
 
 export async function readSchema(select: Select, server: Server, mapping: Mapping): Promise<Schema> {
-  // Fixes how SHOW CREATE TABLE quotes. The foreign keys in information_schema are hidden from a read-only account.
+  // Fixes how SHOW CREATE TABLE quotes, and that a backslash escapes, as the driver expects.
   await select(`SET SESSION sql_mode = '', sql_quote_show_create = 1`)
   const result: Schema = { tables: new Map(), blind: new Set(), problems: [] }
-  const columnsOf = new Map<Watched, string[]>()
   const unseen: Watched[] = []
 
   const watch = async (givenSchema: string, givenName: string): Promise<Watched> => {
-    const columns = await select<Record<'db' | 'tab' | 'name' | 'type', string>>(
-      `SELECT TABLE_SCHEMA AS db, TABLE_NAME AS tab, COLUMN_NAME AS name, DATA_TYPE AS type
+    const columns = await select<Column & { db: string; tab: string }>(
+      `SELECT TABLE_SCHEMA AS db, TABLE_NAME AS tab, COLUMN_NAME AS name, COLUMN_TYPE AS type,
+        CHARACTER_SET_NAME AS charset
       FROM information_schema.COLUMNS WHERE TABLE_SCHEMA = ? AND TABLE_NAME = ? ORDER BY ORDINAL_POSITION`,
       [givenSchema, givenName],
     )
     const { db: schema = givenSchema, tab: name = givenName } = columns[0] ?? {}
     const known = result.tables.get(keyOf(schema, name))
     if (known) return known
-    const opaque = columns
-      .filter(({ type }) => OPAQUE_TYPES.has(type))
-      .map(({ name, type }): [string, string] => [name, type])
-    const table: Watched = { schema, name, mapped: [], cascades: [], opaque }
+    const byName = new Map(columns.map((column) => [column.name, column]))
+    const table: Watched = { schema, name, mapped: [], cascades: [], columns: byName, rowEnd: undefined }
     result.tables.set(keyOf(schema, name), table)
-    if (columns.length > 0)
-      columnsOf.set(
-        table,
-        columns.map((column) => column.name),
-      )
 
-    const { definition = '', problem, blind } = await define(select, server, table)
+    const { foreignKeys = [], rowEnd, problem, blind } = await readDefinition(select, server, schema, name)
+    table.rowEnd = rowEnd
     if (problem !== undefined) result.problems.push(problem)
     if (blind) unseen.push(table)
-    for (const [, target, referenced, actions] of definition.matchAll(FOREIGN_KEY)) {
-      const onDelete = /ON DELETE (CASCADE|SET)/.test(actions!)
-      const onUpdate = /ON UPDATE (CASCADE|SET)/.test(actions!) ? unquote(referenced!) : []
-      if (!onDelete && onUpdate.length === 0) continue
-      const [parentName, parentSchema = schema] = unquote(target!).reverse()
-      const parent = await watch(parentSchema, parentName!)
-      parent.cascades.push({ child: table, onDelete, onUpdate })
+    for (const key of foreignKeys) {
+      const parent = await watch(key.schema, key.name)
+      const onUpdate = [...parent.columns.keys()].filter((column) => key.onUpdate.includes(column.toLowerCase()))
+      if (key.onDelete && parent.rowEnd !== undefined) onUpdate.push(parent.rowEnd)
+      parent.cascades.push({ child: table, onDelete: key.onDelete, onUpdate })
     }
     return table
   }
@@ -99,42 +88,8 @@ export async function readSchema(select: Select, server: Server, mapping: Mappin
     }
     const table = await watch(schema, mapped.name)
     table.mapped.push(mapped)
-    if (columnsOf.has(table)) result.problems.push(...mapped.missingColumns(columnsOf.get(table)!))
+    if (table.columns.size > 0) result.problems.push(...mapped.missingColumns([...table.columns.keys()]))
   }
-  result.blind = new Set(unseen.flatMap((child) => reachedBy({ child, onDelete: true, onUpdate: [] })))
+  result.blind = new Set(unseen.flatMap((table) => reachedFrom(table)))
   return result
-}
-
-async function define(
-  select: Select,
-  { only, except }: Server,
-  { schema, name }: Watched,
-): Promise<{ definition?: string; problem?: string; blind?: true }> {
-  const quoted = `${escapeId(schema, true)}.${escapeId(name, true)}`
-  if (only.length > 0 ? !only.includes(schema) : except.includes(schema)) {
-    return {
-      problem: `The binlog leaves out the database ${schema}. Change binlog_do_db or binlog_ignore_db.`,
-      blind: true,
-    }
-  }
-  try {
-    const [row] = await select<{ 'Create Table'?: string }>(`SHOW CREATE TABLE ${quoted}`)
-    const definition = row!['Create Table']
-    if (definition !== undefined) return { definition }
-    return { problem: `${quoted} is a view, whose changes are not logged. Map the tables behind it.`, blind: true }
-  } catch (error) {
-    const errno = errnoOf(error)
-    if (errno === NO_SUCH_TABLE || errno === NO_SUCH_DATABASE) {
-      return { problem: `There is no table ${quoted}. Write its name in its exact case, as 'users' or 'shop.users'.` }
-    }
-    if (errno !== TABLE_DENIED) throw error
-    return {
-      problem: `The foreign keys of ${quoted} cannot be read. Check its name, and GRANT SELECT ON ${quoted}.`,
-      blind: true,
-    }
-  }
-}
-
-function unquote(names: string): string[] {
-  return names.match(new RegExp(NAME, 'g'))!.map((name) => name.slice(1, -1).replaceAll('``', '`'))
 }

@@ -1,21 +1,12 @@
 import { InputError } from '../../base/errors.ts'
-import { errnoOf, type Select } from './connection.ts'
-
-/** A place in the binlog. */
-export interface Place {
-  file: string
-  offset: number
-}
-
-/** A transaction: the place just after its first event, and its GTID. */
-export interface Ticket extends Place {
-  gtid: string
-}
+import { errnoOf, show, type Select } from './connection.ts'
+import { readProgress, type Place } from './visibility.ts'
 
 export interface Server {
   mariadb: boolean
   /** Tells this server from the one that replaces it in a failover. */
   id: string
+  account: string
   /** The database of the URL. */
   database: string | null
   /** Where to begin without a saved position. */
@@ -56,9 +47,8 @@ export function replicationDenied(account: string, cause?: unknown): InputError 
   )
 }
 
-export async function readServer(select: Select): Promise<Server & { account: string }> {
-  const names = [...Object.keys(WANTED), ...OTHERS]
-  const settings = await show(select, 'SHOW GLOBAL VARIABLES WHERE Variable_name IN (?)', [names])
+export async function readServer(select: Select): Promise<Server> {
+  const settings = await show(select, 'GLOBAL VARIABLES', [...Object.keys(WANTED), ...OTHERS])
   if (settings.log_bin !== 'ON') {
     throw new InputError('The binlog is off. Start the server with log_bin, server_id = 1 and binlog_format = ROW.')
   }
@@ -89,30 +79,11 @@ export async function readServer(select: Select): Promise<Server & { account: st
     id: settings.server_uuid ?? settings.server_id!,
     account: session!.account,
     database: session!.db,
-    end: mariadb ? await visibleEnd(select) : { file: status.File, offset: Number(status.Position) },
+    end: mariadb ? (await readProgress(select)).end : { file: status.File, offset: Number(status.Position) },
     only: status.Binlog_Do_DB.split(',').filter(Boolean),
     except: status.Binlog_Ignore_DB.split(',').filter(Boolean),
     problems,
   }
-}
-
-/**
- * Whether readers see these transactions. MariaDB's snapshot position moves over whole transactions once the storage
- * engine has committed them, and MySQL adds a GTID to `gtid_executed` at that point.
- */
-export async function areVisible(select: Select, { mariadb }: Server, tickets: Ticket[]): Promise<boolean> {
-  if (mariadb) {
-    const [end, last] = [await visibleEnd(select), tickets.at(-1)!]
-    return end.file === last.file ? end.offset >= last.offset : numberOf(end.file) > numberOf(last.file)
-  }
-  const gtids = tickets.map((ticket) => ticket.gtid).filter(Boolean)
-  const [row] = await select<{ seen: number }>('SELECT GTID_SUBSET(?, @@GLOBAL.gtid_executed) AS seen', [gtids.join()])
-  return Number(row!.seen) === 1
-}
-
-async function visibleEnd(select: Select): Promise<Place> {
-  const status = await show(select, `SHOW STATUS LIKE 'binlog_snapshot_%'`)
-  return { file: status.binlog_snapshot_file!, offset: Number(status.binlog_snapshot_position) }
 }
 
 async function binlogStatus(select: Select) {
@@ -123,17 +94,4 @@ async function binlogStatus(select: Select) {
     throw error
   })
   return status!
-}
-
-async function show(
-  select: Select,
-  statement: string,
-  values?: unknown[],
-): Promise<Record<string, string | undefined>> {
-  const rows = await select<{ Variable_name: string; Value: string }>(statement, values)
-  return Object.fromEntries(rows.map((row) => [row.Variable_name.toLowerCase(), row.Value]))
-}
-
-function numberOf(file: string): number {
-  return Number(file.slice(file.lastIndexOf('.') + 1))
 }

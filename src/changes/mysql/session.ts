@@ -7,7 +7,8 @@ import { Pump } from '../pump.ts'
 import { connect, errnoOf, sever } from './connection.ts'
 import { BinlogReader, LostPositionError, SECOND_TRY, type Position } from './reader.ts'
 import { readSchema, type Schema } from './schema.ts'
-import { areVisible, readServer, replicationDenied, type Ticket } from './server.ts'
+import { readServer, replicationDenied } from './server.ts'
+import { mariadbVisibility, mysqlVisibility, type Ticket } from './visibility.ts'
 
 const CANNOT_READ_BINLOG = 1236
 const ACCESS_DENIED = [1045, 1227]
@@ -45,8 +46,9 @@ async function follow(
   const schema = await readSchema(control.select, server, mapping)
   const start = saved?.server === server.id ? saved : { ...server.end, server: server.id }
   if (start !== saved) {
+    // The end of the binlog may lie past a commit that is not visible yet. MariaDB can be asked, and MySQL cannot.
+    pump.begin({ file: start.file, offset: 0, gtid: '' }, Date.now())
     pump.changes().clear(mapping.tables, 'no position to resume from')
-    // The end of MySQL's binlog may lie past a commit that is not visible yet.
     if (!server.mariadb) pump.changes().again = SECOND_TRY
   }
 
@@ -83,7 +85,7 @@ async function follow(
     label: ({ file, offset }) => `${file}:${offset}`,
     pause: () => connection.pause(),
     resume: () => connection.resume(),
-    visible: (tickets) => areVisible(control.select, server, tickets),
+    visible: (server.mariadb ? mariadbVisibility : mysqlVisibility)(control.select),
     async beat() {
       // Keeps the server from closing the two connections that can be idle for hours.
       ctrlConnection.ping((error) => error && pump.fail(error))

@@ -12,6 +12,7 @@ interface Relation {
   logged: boolean
   /** Changes when the table is rewritten. */
   file: string
+  /** Each also has its number and its enum's labels, which only go into the shape. */
   columns: { name: string; type: string; generated: boolean }[] | null
   /** The columns whose old values a change holds. `null`: none. */
   identity: string[] | null
@@ -40,7 +41,9 @@ const RELATIONS = `
   SELECT label, c.oid, format('%I.%I', nspname, relname) AS name, relkind AS kind, relpersistence = 'p' AS logged,
     relfilenode::text AS file,
     (SELECT json_agg(json_build_object('name', attname, 'type', format_type(atttypid, atttypmod),
-        'generated', attgenerated <> '') ORDER BY attnum)
+        'generated', attgenerated <> '', 'number', attnum,
+        'labels', ARRAY(SELECT enumlabel FROM pg_type t JOIN pg_enum ON enumtypid IN (t.oid, typelem, typbasetype)
+          WHERE t.oid = atttypid ORDER BY enumsortorder)) ORDER BY attnum)
       FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped) AS columns,
     (SELECT json_agg(attname ORDER BY attnum) FROM pg_attribute
       WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped AND (relreplident = 'f' OR EXISTS (

@@ -2,14 +2,16 @@ import { InputError } from '../../base/errors.ts'
 import type { Cache } from '../../cache/cache.ts'
 import { runtimeOf } from '../../cache/runtime.ts'
 import { checkName, checkOptions, show } from '../../values/options.ts'
-import { checkUrl, FeedError, type Feed } from '../feed.ts'
+import { FeedError, type Feed } from '../feed.ts'
 import { Follower, type FollowOptions } from '../follower.ts'
+import { checkUrl, POSTGRES_URL } from '../url.ts'
 import { readCatalog } from './catalog.ts'
 import { codeOf, connect, INSUFFICIENT_PRIVILEGE } from './connection.ts'
 import type { Plan, Position } from './prepare.ts'
 import { coverageOf, uncovered } from './publication.ts'
 import { runSession } from './session.ts'
-import { checkServer, dropSlotAndPublication, familyOf, releasedSlotsOf } from './slot.ts'
+import { checkServer } from './server.ts'
+import { dropSlotAndPublication, familyOf, releasedSlotsOf } from './slot.ts'
 
 export * from '../exports.ts'
 
@@ -17,9 +19,6 @@ export interface PostgresOptions extends FollowOptions {
   /** A publication that the tables' owner has made. By default the feed makes its own. */
   publication?: string | undefined
 }
-
-const SCHEMES = ['postgres', 'postgresql']
-const EXAMPLE = 'postgres://app:secret@localhost:5432/shop'
 
 /**
  * Invalidates whatever a commit changes, whoever made it, by logical replication. Every instance may call this: one
@@ -34,7 +33,7 @@ export async function followPostgres(cache: Cache, options: PostgresOptions): Pr
   if (publication !== undefined && (typeof publication !== 'string' || publication === '')) {
     throw new InputError(`publication must be the name of one, such as 'cachefence', not ${show(publication)}.`)
   }
-  const plan: Plan = { url: checkUrl(options.url, SCHEMES, EXAMPLE), connection, publication, follower, family: '' }
+  const plan: Plan = { url: checkUrl(options.url, POSTGRES_URL), connection, publication, follower, family: '' }
   return follower.start(
     (signal) => check(plan, signal),
     (saved, signal) => runSession(plan, saved, signal),
@@ -75,10 +74,7 @@ export async function dropPostgresFeed(
   checkOptions(options ?? null, ['url', 'name', 'connection'], 'dropPostgresFeed')
   const name = checkName(options.name ?? 'postgres', 'The name of a feed')
   const { clock, prefix } = runtimeOf(cache)
-  using control = await connect(
-    { ...options, url: checkUrl(options.url, SCHEMES, EXAMPLE) },
-    new AbortController().signal,
-  )
+  using control = await connect({ ...options, url: checkUrl(options.url, POSTGRES_URL) }, new AbortController().signal)
   const { select } = control
   const [row] = await select<{ database: string }>('SELECT current_database() AS database')
   const family = familyOf(prefix, name, row!.database)

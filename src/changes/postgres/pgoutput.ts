@@ -1,7 +1,7 @@
 import type { RawRow } from '../row.ts'
 
 /** The messages of the streaming replication protocol, and of pgoutput's version 1 inside them, that matter here. */
-export type Message =
+type Message =
   | { type: 'keepalive'; lsn: bigint; reply: boolean }
   | { type: 'begin'; xid: number; time: number }
   | { type: 'commit'; lsn: bigint }
@@ -17,6 +17,7 @@ interface Column {
 
 const POSTGRES_EPOCH_MS = Date.UTC(2000, 0)
 const [BOOL, BYTEA, BPCHAR] = [16, 17, 1042]
+const BUILT_IN = new Map(Object.entries({ bool: BOOL, bytea: BYTEA, bpchar: BPCHAR }))
 /** After the kind of message: the start and the end of the log, and the server's clock. */
 const XLOG_HEADER_BYTES = 24
 
@@ -42,6 +43,8 @@ export function statusUpdate(lsn: bigint, wantsReply: boolean): Buffer {
 /** Decodes one connection's messages, which describe each table before its first row. */
 export class Decoder {
   readonly #relations = new Map<number, Column[]>()
+  /** The built-in type behind each domain, where its text needs tidying. */
+  readonly #domains = new Map<number, number | undefined>()
   #buffer: Buffer = Buffer.alloc(0)
   #offset = 0
 
@@ -59,6 +62,8 @@ export class Decoder {
       }
       case 'C':
         return { type: 'commit', lsn: buffer.readBigUInt64BE(start + 9) }
+      case 'Y':
+        return this.#type()
       case 'R':
         return this.#relation()
       case 'I':
@@ -75,6 +80,12 @@ export class Decoder {
     }
   }
 
+  /** For a domain, the message names the base type. The schema of a built-in type is empty. */
+  #type(): undefined {
+    const [oid, schema, name] = [this.#integer(4), this.#name(), this.#name()]
+    if (schema === '') this.#domains.set(oid, BUILT_IN.get(name))
+  }
+
   #relation(): undefined {
     const oid = this.#integer(4)
     // The schema, the name and the kind of replica identity.
@@ -82,9 +93,9 @@ export class Decoder {
     this.#name()
     this.#offset++
     const columns = Array.from({ length: this.#integer(2) }, () => {
-      const column = { identity: (this.#integer(1) & 1) === 1, name: this.#name(), type: this.#integer(4) }
+      const [flags, name, type] = [this.#integer(1), this.#name(), this.#integer(4)]
       this.#offset += 4
-      return column
+      return { name, type: this.#domains.get(type) ?? type, identity: (flags & 1) === 1 }
     })
     this.#relations.set(oid, columns)
   }

@@ -50,7 +50,7 @@ export async function prepare(
     await replacePublication(select, name, catalog)
     coverage = await coverageOf(select, name, catalog)
   }
-  const [identity] = await sender.select<{ systemid: string; timeline: number }>('IDENTIFY_SYSTEM')
+  const [identity] = await sender.select<{ systemid: string; timeline: number; xlogpos: string }>('IDENTIFY_SYSTEM')
   const current = {
     system: `${identity!.systemid}/${identity!.timeline}`,
     shapes: catalog.shapes,
@@ -58,7 +58,12 @@ export async function prepare(
   }
 
   // A slot is told only of saved positions. If it is further on, it was made anew or read by someone else.
-  const intact = saved && existing?.confirmed && parseLsn(existing.confirmed) <= parseLsn(saved.lsn)
+  // If the log ends before the position, the server was restored from a copy, and would skip the commits up to there.
+  const intact =
+    saved &&
+    existing?.confirmed &&
+    parseLsn(existing.confirmed) <= parseLsn(saved.lsn) &&
+    parseLsn(saved.lsn) <= parseLsn(identity!.xlogpos)
   if (intact && saved.system === current.system && saved.publication === current.publication) {
     const altered = mapping.tables.filter(({ label }) => saved.shapes[label] !== current.shapes[label])
     pump.changes().clear(altered, 'a schema change')

@@ -6,7 +6,9 @@ import { connect } from './connection.ts'
 import { Decoder, formatLsn, parseLsn, statusUpdate } from './pgoutput.ts'
 import { prepare, type Plan, type Position } from './prepare.ts'
 import { coverageOf, uncovered } from './publication.ts'
-import { showsAll, slotWatcher } from './slot.ts'
+import { checkServer } from './server.ts'
+import { slotWatcher } from './slot.ts'
+import { areVisible } from './visibility.ts'
 
 /** What `pg` has, and does not declare, for the two-way copy mode that replication runs in. */
 interface CopyConnection {
@@ -25,6 +27,7 @@ export async function runSession(plan: Plan, saved: Position | undefined, signal
   using control = await connect(plan, pump.signal, { query_timeout: CONTROL_TIMEOUT_MS })
   using sender = await connect(plan, pump.signal, { replication: 'database' })
   const { select } = control
+  await checkServer(select)
   await sender.select(SETTINGS)
 
   const publication = plan.publication ?? plan.family + mapping.fingerprint
@@ -41,8 +44,9 @@ export async function runSession(plan: Plan, saved: Position | undefined, signal
   const receive = receiver(pump, catalog, start, () => answer(false))
   sender.client.connection.once('replicationStart', streaming.resolve).on('copyData', receive)
   const names = escapeIdentifier(publication).replaceAll(`'`, `''`)
+  const from = formatLsn(parseLsn(start.lsn))
   sender
-    .select(`START_REPLICATION SLOT ${slot} LOGICAL ${start.lsn} (proto_version '1', publication_names '${names}')`)
+    .select(`START_REPLICATION SLOT ${slot} LOGICAL ${from} (proto_version '1', publication_names '${names}')`)
     .then(() => pump.fail(new FeedError('PostgreSQL ended the stream.')), pump.fail)
   await pump.guard(streaming.promise)
 
@@ -51,13 +55,11 @@ export async function runSession(plan: Plan, saved: Position | undefined, signal
     label: (position) => position.lsn,
     pause: () => void sender.client.connection.stream.pause(),
     resume: () => void sender.client.connection.stream.resume(),
-    async visible(xids) {
-      const [row] = await select<{ snapshot: string }>('SELECT pg_current_snapshot()::text AS snapshot')
-      return showsAll(row!.snapshot, xids)
-    },
+    visible: (xids) => areVisible(select, xids),
     async beat(position) {
       acknowledged = parseLsn(position.lsn)
       answer(true)
+      await checkServer(select)
       await watchSlots()
       for (const problem of catalog.problems)
         feed.sink.alert('feed-setup', `Whole caches are being cleared. ${problem}`)

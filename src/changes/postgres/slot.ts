@@ -1,11 +1,10 @@
 import { hash } from 'node:crypto'
 import { escapeIdentifier } from 'pg'
 import { sleep, type Clock } from '../../base/clock.ts'
-import { InputError } from '../../base/errors.ts'
 import type { FeedRunner } from '../feed.ts'
 import type { Select } from './connection.ts'
 
-export interface Slot {
+interface Slot {
   name: string
   /** The process that is reading from it. */
   reader: number | null
@@ -15,30 +14,10 @@ export interface Slot {
   bytes: number
 }
 
-interface Server {
-  database: string
-  version: number
-  walLevel: string
-  standby: boolean
-}
-
 const RELEASE_MS = 2000
 const RELEASE_POLL_MS = 50
 const LARGE_SLOT_BYTES = 1024 ** 3
 const ABANDONED_AFTER_MS = 60_000
-
-/** Refuses a server that cannot be followed, and resolves to the name of the database. */
-export async function checkServer(select: Select): Promise<string> {
-  const [server] = await select<Server>(
-    `SELECT current_database() AS database, current_setting('server_version_num')::int AS version,
-      current_setting('wal_level') AS "walLevel", pg_is_in_recovery() AS standby`,
-  )
-  const { database, version, walLevel, standby } = server!
-  if (version < 130_000) throw new InputError('Following needs PostgreSQL 13 or later. On older ones, use the outbox.')
-  if (standby) throw new InputError('This PostgreSQL is a standby. Give the URL of the primary.')
-  if (walLevel === 'logical') return database
-  throw new InputError(`wal_level is '${walLevel}'. Run ALTER SYSTEM SET wal_level = logical; and restart PostgreSQL.`)
-}
 
 /** How the names of a feed's slots and publications begin. The mapping's fingerprint follows. */
 export function familyOf(prefix: string, feed: string, database: string): string {
@@ -72,13 +51,6 @@ export async function dropSlot(select: Select, name: string): Promise<void> {
 export async function dropSlotAndPublication(select: Select, name: string): Promise<void> {
   await dropSlot(select, name)
   await select(`DROP PUBLICATION IF EXISTS ${escapeIdentifier(name)}`)
-}
-
-/** Whether a snapshot, `xmin:xmax:running,…`, shows these committed transactions. The stream's ids are 32 bits, and wrap. */
-export function showsAll(snapshot: string, xids: readonly number[]): boolean {
-  const [, next, ...running] = snapshot.match(/\d+/g)!.map((xid) => Number(BigInt.asUintN(32, BigInt(xid))))
-  const hidden = new Set(running)
-  return xids.every((xid) => ((xid - next!) | 0) < 0 && !hidden.has(xid))
 }
 
 /** Reports the slot's size, and drops the slots that earlier mappings of this feed have left behind. */

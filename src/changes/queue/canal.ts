@@ -2,7 +2,9 @@ import type { RawRow } from '../row.ts'
 import { isJson, parseMessage, textOrNothing, timeOf, UnreadableMessageError } from './message.ts'
 import type { Change, Json, Message } from './message.ts'
 
-const BINARY = /^(?:var)?binary|blob/i
+const BINARY = /^(?:binary\((\d+)\)|(?:var)?binary|\w*blob)/i
+const CHOICE = /^(enum|set)\b/i
+const LABEL = /'((?:[^']|'')*)'/g
 /** TiCDC sends these between changes. */
 const WATERMARK = 'TIDB_WATERMARK'
 
@@ -21,13 +23,15 @@ export function decodeCanal(message: Message): Change[] {
   if (type === WATERMARK) return []
 
   if (flat.isDdl !== true && table && Array.isArray(data) && ['INSERT', 'UPDATE', 'DELETE'].includes(type)) {
-    const binary = Object.entries(isJson(mysqlType) ? mysqlType : {}).filter(([, name]) => BINARY.test(String(name)))
+    const decoders = Object.entries(isJson(mysqlType) ? mysqlType : {}).map(
+      ([column, name]) => [column, decoderOf(String(name))] as const,
+    )
     const rowOf = (given: unknown, base?: unknown): RawRow => {
       if (!isJson(given)) throw new UnreadableMessageError('The data and old of a Canal message must be lists of rows.')
       const row = { ...(base as Json), ...given }
-      // Canal writes each byte as one character.
-      for (const [column] of binary)
-        if (typeof row[column] === 'string') row[column] = Buffer.from(row[column], 'latin1')
+      for (const [column, decode] of decoders) {
+        if (decode && typeof row[column] === 'string') row[column] = decode(row[column])
+      }
       return row
     }
     return data.map((row: unknown, index) => {
@@ -44,4 +48,21 @@ export function decodeCanal(message: Message): Change[] {
   if (sql) changes.push({ ...origin, kind: 'statement', sql })
   if (changes.length === 0) throw new UnreadableMessageError('The Canal message has neither a table nor a statement.')
   return changes
+}
+
+/** For the types that Canal passes on as the binlog holds them. */
+function decoderOf(type: string): ((text: string) => unknown) | undefined {
+  const binary = BINARY.exec(type)
+  // Each byte is one character, and the binlog drops the zeros at the end of a BINARY(n).
+  if (binary) return (text) => Buffer.from(text.padEnd(Math.min(Number(binary[1] ?? 0), 255), '\0'), 'latin1')
+  const kind = CHOICE.exec(type)?.[1]!.toLowerCase()
+  if (kind === undefined) return undefined
+  // An ENUM is its label's number, from 1, and a SET has a bit for each label.
+  const labels = Array.from(type.matchAll(LABEL), ([, label]) => label!.replaceAll(`''`, `'`).replaceAll('\\\\', '\\'))
+  return (text) => {
+    if (!/^-?\d+$/.test(text)) return text
+    if (labels.length === 0) return undefined
+    if (kind === 'enum') return labels[Number(text) - 1]
+    return labels.filter((_, bit) => (BigInt(text) >> BigInt(bit)) & 1n).join()
+  }
 }

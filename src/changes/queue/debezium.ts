@@ -1,19 +1,26 @@
 import type { RawRow } from '../row.ts'
 import { isJson, parseMessage, textOrNothing, timeOf, UnreadableMessageError } from './message.ts'
-import type { Change, Json, Message } from './message.ts'
+import type { Change, Decode, Json, Message } from './message.ts'
 
 /** Stands for a large value that PostgreSQL did not send, as text and as bytes. */
 const UNAVAILABLE = ['__debezium_unavailable_value', btoa('__debezium_unavailable_value')]
-/** What PostgreSQL's connector puts in a deleted row for a column outside the replica identity. */
+/** What PostgreSQL's connector puts in an old row for a column outside the replica identity. */
 const FILLERS: unknown[] = [null, '', 0, false]
 const EPOCH = new Temporal.PlainDate(1970, 1, 1)
 const TABLES_REMEMBERED = 10_000
 
-/**
- * Reads one of Debezium's JSON envelopes, with or without its schema. `wholeRows` collects the PostgreSQL tables that
- * have been seen to send whole old rows. Pass the same set each time, or every NULL in a deleted row counts as unknown.
- */
-export function decodeDebezium(message: Message, wholeRows = new Set<string>()): Change[] {
+/** Reads one of Debezium's JSON envelopes, with or without its schema. A NULL in an old PostgreSQL row is unknown. */
+export function decodeDebezium(message: Message): Change[] {
+  return decode(message, new Set())
+}
+
+/** As `decodeDebezium`, but it believes the NULLs of a table that it has seen send whole old rows. */
+export function debeziumDecoder(): Decode {
+  const wholeRows = new Set<string>()
+  return (message) => decode(message, wholeRows)
+}
+
+function decode(message: Message, wholeRows: Set<string>): Change[] {
   const parsed = parseMessage(message)
   const wrapped = isJson(parsed) && 'payload' in parsed && 'schema' in parsed
   const payload = wrapped ? parsed.payload : parsed
@@ -47,11 +54,21 @@ export function decodeDebezium(message: Message, wholeRows = new Set<string>()):
 
   const fields = fieldsOf(wrapped ? fieldsOf(parsed.schema).find((field) => field.field === 'after') : undefined)
   const id = `${origin.database}.${origin.schema}.${table}`
-  if (op === 'u' && isJson(payload.before) && wholeRows.size < TABLES_REMEMBERED) wholeRows.add(id)
-  const padded = op === 'd' && source.connector === 'postgresql' && !wholeRows.has(id)
+  if (op === 'u' && !isJson(payload.before)) wholeRows.delete(id)
+  else if (op === 'u' && wholeRows.size < TABLES_REMEMBERED && isWhole(payload.before as Json, payload.after as Json)) {
+    wholeRows.add(id)
+  }
+  const padded = source.connector === 'postgresql' && !wholeRows.has(id)
   const before = op === 'u' || op === 'd' ? rowOf(payload.before, fields, padded) : undefined
   const after = op === 'd' ? undefined : rowOf(payload.after, fields, false, before)
   return [{ ...origin, kind: 'row', table, before, after }]
+}
+
+/** An old row that holds only the replica identity lacks a value that the new row has. */
+function isWhole(before: Json, after: Json): boolean {
+  return Object.keys(after).every(
+    (name) => name in before && (FILLERS.includes(after[name]) || !FILLERS.includes(before[name])),
+  )
 }
 
 function notAnEnvelope(): UnreadableMessageError {

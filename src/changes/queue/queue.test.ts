@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest'
 import { createCache } from '../../index.ts'
-import { changeHandler, decodeDebezium } from './index.ts'
+import { changeHandler, decodeCanal, decodeDebezium } from './index.ts'
 
 const BIG = '9007199254740993'
 const KEYS = [1, 2, BIG, 2 ** 53, '00ff', 'org-7', 'org-8']
@@ -76,6 +76,20 @@ test.each([
 })
 
 test.each([
+  [`enum('it''s','a,b','blob')`, '1', `it's`],
+  [`enum('0','1')`, '2', '1'],
+  [`enum('blob')`, '1', 'blob'],
+  ['enum', '1', undefined],
+  [`set('a','b','c')`, '5', 'a,c'],
+  [`set('a')`, '0', ''],
+  ['binary(3)', 'a', Buffer.of(97, 0, 0)],
+  ['varbinary(3)', 'a', Buffer.of(97)],
+])('Canal: a column of %s with %j reads as the application sees it', (type, sent, value) => {
+  const [{ after }] = decodeCanal(canal({ type: 'INSERT', data: [{ a: sent }], mysqlType: { a: type } }))
+  expect(after).toEqual({ a: value })
+})
+
+test.each([
   ['an id of 2^53 + 1', debezium({ op: 'c', after: { id: BIG, org: null } }), [BIG]],
   [
     'an update with its schema',
@@ -97,6 +111,11 @@ test.each([
       debezium({ op: 'd', before: { id: 1, org: null } }, POSTGRES),
     ],
     [1, 2],
+  ],
+  [
+    'an update whose old row holds only the replica identity',
+    debezium({ op: 'u', before: { id: 1, org: null }, after: { id: 2, org: 8 } }, POSTGRES),
+    'all',
   ],
   ['a truncate', debezium({ op: 't' }), 'all'],
   ['a schema change', debezium({ ddl: 'ALTER TABLE users ADD a INT', tableChanges: [] }), 'all'],

@@ -5,7 +5,7 @@ import { Mapping, type Tables } from '../mapping.ts'
 import type { Changes } from '../sink.ts'
 import { concerns, kindOfStatement } from '../statements.ts'
 import { decodeCanal } from './canal.ts'
-import { decodeDebezium } from './debezium.ts'
+import { debeziumDecoder } from './debezium.ts'
 import { UnreadableMessageError, type Change, type Decode, type Message } from './message.ts'
 
 export interface MessageOptions extends FeedOptions {
@@ -28,10 +28,9 @@ export class MessageReader {
   readonly #mapping: Mapping
 
   constructor({ format, tables }: MessageOptions) {
-    const wholeRows = new Set<string>()
     if (typeof format === 'function') this.#decode = format
     else if (format === 'canal') this.#decode = decodeCanal
-    else if (format === 'debezium') this.#decode = (message) => decodeDebezium(message, wholeRows)
+    else if (format === 'debezium') this.#decode = debeziumDecoder()
     else throw new InputError(`format must be 'canal', 'debezium' or a function, not ${show(format)}.`)
     this.#mapping = new Mapping(tables)
   }

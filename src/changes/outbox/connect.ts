@@ -1,28 +1,36 @@
-import { InputError } from '../base/errors.ts'
-import type { Database } from './drivers.ts'
+import { InputError } from '../../base/errors.ts'
+import type { Database } from '../../sql/drivers.ts'
+import { checkUrl, MYSQL_URL, POSTGRES_URL } from '../url.ts'
 
-export interface OpenDatabase {
+interface OpenDatabase {
   db: Database
   close(): Promise<void>
 }
 
 const POOL_SIZE = 4
 
+/** The `catch` also tells a bundler that the driver may be absent. */
+const missing = (driver: string) => (cause: unknown) => {
+  throw new InputError(`This URL needs the package ${driver}. Run: npm install ${driver}`, { cause })
+}
+
 /** Opens a `postgres:`, `mysql:`, `mariadb:` or `sqlite:` URL, and loads only the driver that it needs. */
 export async function connectDatabase(url: string): Promise<OpenDatabase> {
   switch (typeof url === 'string' && /^\w+(?=:)/.exec(url)?.[0].toLowerCase()) {
     case 'postgres':
     case 'postgresql': {
-      const { Pool } = await import('pg')
-      const db = new Pool({ connectionString: url, max: POOL_SIZE, connectionTimeoutMillis: 10_000 })
+      const connectionString = checkUrl(url, POSTGRES_URL)
+      const { Pool } = await import('pg').catch(missing('pg'))
+      const db = new Pool({ connectionString, max: POOL_SIZE, connectionTimeoutMillis: 10_000 })
       // The pool replaces an idle connection that broke, and the next statement reports any lasting trouble.
       db.on('error', () => {})
       return { db, close: () => db.end() }
     }
     case 'mysql':
     case 'mariadb': {
-      const { createPool } = await import('mysql2/promise')
-      const db = createPool({ uri: url, connectionLimit: POOL_SIZE })
+      const uri = checkUrl(url, MYSQL_URL)
+      const { createPool } = await import('mysql2/promise').catch(missing('mysql2'))
+      const db = createPool({ uri, connectionLimit: POOL_SIZE })
       return { db, close: () => db.end() }
     }
     case 'sqlite': {
