@@ -1,4 +1,5 @@
 import { CorruptEntryError } from '../base/errors.ts'
+import { ANY_TAG } from '../coherence/marks.ts'
 import type { Slot } from './entries.ts'
 import type { Flight } from './flight.ts'
 import { Loading } from './loading.ts'
@@ -45,7 +46,10 @@ export class Adoption {
     const { view } = runtime
     const window = await this.open()
     const allowed = (): boolean =>
-      window?.epoch === view.epoch && view.storeTime() < window.until && !view.marks.touched(redisKey)
+      space.fleetAdopts &&
+      window?.epoch === view.epoch &&
+      view.storeTime() < window.until &&
+      !view.marks.touched(redisKey)
     if (!allowed()) return undefined
     const oldKey = space.oldKeyOf(key)!
     const { text } = await runtime.entries.cells.read(oldKey)
@@ -55,7 +59,8 @@ export class Adoption {
     const loading = Object.assign(new Loading(space), { epoch: view.epoch, sequence, continuity })
     try {
       const value = this.#settings.decode(text, key)
-      const draft = { value, asOf: 0, tags: loading.tagsWith(source.tagsOf(key, value)), ttl: undefined }
+      // Only the loader knows which tags it would add.
+      const draft = { value, asOf: 0, tags: loading.tagsWith([...source.tagsOf(key, value), ANY_TAG]), ttl: undefined }
       const packed = contents.pack(key, id, draft, settings.jitter)
       const usable = value !== undefined && packed.oversize === undefined && space.admits(redisKey, packed)
       return usable ? { packed, loading, storable: true } : undefined

@@ -3,6 +3,7 @@ import { StoreError } from '../base/errors.ts'
 import { ALL_CACHES } from '../coherence/marks.ts'
 import { keyId } from '../values/keys.ts'
 import type { Extras, Target } from './invalidator.ts'
+import { isLower } from './row-version.ts'
 import type { Runtime } from './runtime.ts'
 import type { Undelivered } from './types.ts'
 
@@ -64,7 +65,10 @@ export class Backlog {
   }
 
   #owe(name: string, target: Target, extras: Extras): void {
-    this.#debts.set(name, { target, extras: { ...this.#debts.get(name)?.extras, ...extras } })
+    const owed = this.#debts.get(name)?.extras
+    const merged = { ...owed, ...extras }
+    if (owed?.floor !== undefined && isLower(merged.floor!, owed.floor)) merged.floor = owed.floor
+    this.#debts.set(name, { target, extras: merged })
   }
 
   /** Keys become a clear of their cache. Tags span caches, so too many of them become a clear of all. */

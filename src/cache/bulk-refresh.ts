@@ -95,7 +95,8 @@ async function refreshOlder(runtime: Runtime, bulk: Bulk, sweep: Sweep, position
           continue
         }
         const redisKey = space.redisKey(id)
-        await bulk.start(space, key, async () => {
+        // A failure's key ends up in an error, and so in logs.
+        await bulk.start(space, space.keyring ? id : key, async () => {
           underWay.add(redisKey)
           const outcome = await space.switcher.refresh(key, id, false, true).finally(() => underWay.delete(redisKey))
           again ||= isOld(outcome.section)

@@ -51,6 +51,10 @@ export function guess(key: string): Cell {
   return { key, text: null, lineage: NONE, done: false, step: NO_STEP }
 }
 
+export function isGuess(cell: Cell): boolean {
+  return cell.step === NO_STEP
+}
+
 /** Bounds a compare-and-swap loop. */
 export function checkAttempt(attempt: number): void {
   if (attempt > MOST_ATTEMPTS)

@@ -7,6 +7,7 @@ import type { Meta } from './types.ts'
 /** What is known of a change. Its task fills in the rest. */
 export type Change = Omit<ChangeEvent, 'duration' | 'error'>
 
+const LONGEST_WAIT_MS = 5000
 const META = ['actor', 'address', 'requestId', 'reason']
 
 /** Checks the options that all changes share. */
@@ -28,6 +29,7 @@ export function checkChange(options: object | undefined, known: readonly string[
 /** What every change has in common: its trace, its event, and that `close()` waits for its delivery. */
 export class Changes {
   readonly #runtime: Runtime
+  readonly #unbounded = new Set<Promise<unknown>>()
   #open = 0
   #idle: PromiseWithResolvers<void> | undefined
 
@@ -56,7 +58,19 @@ export class Changes {
     return delivery
   }
 
+  /** As `track`, for a change that runs the user's code, and so is waited for only so long. */
+  trackForAWhile<Result>(change: Promise<Result>): Promise<Result> {
+    this.#unbounded.add(change)
+    return change.finally(() => this.#unbounded.delete(change))
+  }
+
   async settled(): Promise<void> {
+    if (this.#unbounded.size > 0) {
+      const { promise, resolve } = Promise.withResolvers<void>()
+      const cancel = this.#runtime.clock.after(LONGEST_WAIT_MS, resolve)
+      await Promise.race([promise, Promise.allSettled(this.#unbounded)])
+      cancel()
+    }
     if (this.#open > 0) await (this.#idle ??= Promise.withResolvers()).promise
   }
 

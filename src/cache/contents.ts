@@ -6,9 +6,10 @@ import { Item } from './item.ts'
 import { formatRowVersion } from './row-version.ts'
 import type { Space } from './space.ts'
 
-export const LARGEST_VALUE_BYTES = 1 << 20
-/** What an item costs in L1 besides its text. */
+const LARGEST_VALUE_BYTES = 1 << 20
+/** What an item costs in L1 besides its text, and each of its tags besides theirs. */
 const ITEM_BYTES = 256
+const TAG_BYTES = 64
 
 /** A value on its way into the cache. */
 export interface Draft extends Dated {
@@ -41,6 +42,7 @@ export class Contents {
   itemOf(id: string, text: string, { asOf, tags }: Dated): Item {
     const item = new Item(id, this.#decode(text), asOf, tags)
     item.bytes = text.length + ITEM_BYTES
+    for (let i = 0; i < tags.length; i++) item.bytes += tags[i]![0].length + TAG_BYTES
     return item
   }
 

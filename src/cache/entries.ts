@@ -3,6 +3,8 @@ import { Cells, checkAttempt, guess, type Cell } from './cells.ts'
 import { endOf, formatEntry, newEntry, NONE, parseEntry, type StoredEntry } from './entry.ts'
 import type { Runtime } from './runtime.ts'
 
+const SWAP_BATCH = 64
+
 /** A cell with its entry, or `undefined` if it holds none that counts. */
 export interface Slot {
   readonly cell: Cell
@@ -23,7 +25,7 @@ export class Entries {
   readonly cells: Cells
   readonly #runtime: Runtime
 
-  constructor(runtime: Runtime, swapBatch: number) {
+  constructor(runtime: Runtime, swapBatch = SWAP_BATCH) {
     this.#runtime = runtime
     this.cells = new Cells(runtime, swapBatch)
   }

@@ -2,7 +2,7 @@ import * as fc from 'fast-check'
 import { expect, test } from 'vitest'
 import { CorruptEntryError } from '../base/errors.ts'
 import { stampOf } from '../store/port.ts'
-import { formatEntry, parseEntry } from './entry.ts'
+import { formatEntry, NO_LEASE, parseEntry } from './entry.ts'
 
 const word = fc.stringMatching(/^[\w-]{1,12}$/)
 const count = fc.maxSafeNat()
@@ -14,13 +14,20 @@ const section = record({
   tags: fc.array(fc.tuple(fc.string({ unit: 'binary' }), count), { maxLength: 3 }),
   body: fc.tuple(fc.json(), fc.json()).map((parts) => parts.join('\t')),
 })
-const entry = record({
-  ...Object.fromEntries(['lineage', 'epoch', 'generation', 'holder'].map((name) => [name, word])),
-  ...Object.fromEntries(
-    ['fence', 'ticket', 'switched', 'expired', 'keepUntil', 'leaseUntil', 'leaseAsOf'].map((n) => [n, count]),
-  ),
-  sections: fc.array(section, { maxLength: 3 }),
+const counts = (...names) => record(Object.fromEntries(names.map((name) => [name, fc.oneof(fc.constant(0), count)])))
+const lease = record({
+  holder: word.filter((w) => w !== '-'),
+  leaseUntil: count,
+  leaseAsOf: count,
+  queued: fc.boolean(),
 })
+const entry = fc
+  .tuple(
+    record({ lineage: word, epoch: word, generation: word, sections: fc.array(section, { maxLength: 3 }) }),
+    counts('fence', 'ticket', 'switched', 'expired', 'keepUntil'),
+    fc.oneof(lease, fc.constant(NO_LEASE)),
+  )
+  .map((parts) => Object.assign({}, ...parts))
 
 test('any entry reads back as it was written, under its stamp', async () => {
   const roundTrips = fc.property(word, entry, (stamp, written) => {
@@ -30,10 +37,10 @@ test('any entry reads back as it was written, under its stamp', async () => {
   await fc.assert(roundTrips, { seed: 1, numRuns: 300 })
 })
 
-test('an entry that is cut off within its header is refused', async () => {
+test('an entry that is cut off within a field of its header is refused', async () => {
   const refused = fc.property(entry, fc.nat(), (written, at) => {
     const header = formatEntry('stamp', { ...written, sections: [] })
-    expect(() => parseEntry(header.slice(0, at % header.lastIndexOf(' ')))).toThrow(CorruptEntryError)
+    expect(() => parseEntry(header.slice(0, at % header.length).trimEnd())).toThrow(CorruptEntryError)
   })
   await fc.assert(refused, { seed: 2, numRuns: 300 })
 })

@@ -4,15 +4,17 @@ import type { Tags } from '../coherence/marks.ts'
 /*
  * An entry is one Redis string: a header line, then one line per section.
  *
- *   cf1 <stamp> <lineage> <epoch> <generation> <fence> <ticket> <switched> <expired> <keepUntil> <holder> <leaseUntil>
- *     <leaseAsOf>
+ *   cf1 <stamp> <lineage> <epoch> <generation> [+<fence> <ticket> <switched> <expired> <keepUntil> ]
+ *     [@<holder> <leaseUntil> <leaseAsOf> <queued> ]
  *   <kind><schema version> <version> <asOf> <storedAt> <ttl> <keep> <row version> <tags>⇥<body>
  *
- * Times are milliseconds on Redis's clock, and `-` stands for nothing.
+ * Times are milliseconds on Redis's clock, and `-` stands for nothing. A part in brackets is left out while it holds
+ * nothing, as it does in most entries.
  */
 
 export const NONE = '-'
 export const NO_TAGS: Tags = Object.freeze([])
+const NO_SECTIONS: readonly Section[] = []
 
 /** One schema version's value. */
 export interface Section {
@@ -51,14 +53,32 @@ export interface StoredEntry {
   readonly holder: string
   readonly leaseUntil: number
   readonly leaseAsOf: number
+  /** Whether the holder's load was still waiting for a slot at the latest renewal. */
+  readonly queued: boolean
   readonly sections: readonly Section[]
 }
 
-const UNCHANGED = { fence: 0, ticket: 0, switched: 0, expired: 0, keepUntil: 0 } as const
-export const NO_LEASE = { holder: NONE, leaseUntil: 0, leaseAsOf: 0 } as const
+export const NO_LEASE = { holder: NONE, leaseUntil: 0, leaseAsOf: 0, queued: false } as const
 
-export function newEntry(lineage: string, epoch: string, generation: string): StoredEntry {
-  return { lineage, epoch, generation, ...UNCHANGED, ...NO_LEASE, sections: [] }
+type Mutable<T> = { -readonly [Name in keyof T]: T[Name] }
+
+/** Every field is spelt out, since a spread costs ten times as much. */
+export function newEntry(lineage: string, epoch: string, generation: string): Mutable<StoredEntry> {
+  return {
+    lineage,
+    epoch,
+    generation,
+    fence: 0,
+    ticket: 0,
+    switched: 0,
+    expired: 0,
+    keepUntil: 0,
+    holder: NONE,
+    leaseUntil: 0,
+    leaseAsOf: 0,
+    queued: false,
+    sections: NO_SECTIONS,
+  }
 }
 
 export function currentOf(entry: StoredEntry | undefined, schema: number): Section | undefined {
@@ -78,7 +98,11 @@ export function endOf(entry: StoredEntry): number {
 }
 
 export function formatEntry(stamp: string, e: StoredEntry): string {
-  let text = `cf1 ${stamp} ${e.lineage} ${e.epoch} ${e.generation} ${e.fence} ${e.ticket} ${e.switched} ${e.expired} ${e.keepUntil} ${e.holder} ${e.leaseUntil} ${e.leaseAsOf}`
+  let text = `cf1 ${stamp} ${e.lineage} ${e.epoch} ${e.generation} `
+  if (e.fence + e.ticket + e.switched + e.expired + e.keepUntil > 0) {
+    text += `+${e.fence} ${e.ticket} ${e.switched} ${e.expired} ${e.keepUntil} `
+  }
+  if (e.holder !== NONE) text += `@${e.holder} ${e.leaseUntil} ${e.leaseAsOf} ${+e.queued} `
   for (const s of e.sections) {
     const tags = s.tags.length === 0 ? NONE : JSON.stringify(s.tags)
     text += `\n${s.kind}${s.schema} ${s.version} ${s.asOf} ${s.storedAt} ${s.ttl} ${s.keep} ${s.rowVersion} ${tags}\t${s.body}`
@@ -103,6 +127,13 @@ class Scanner {
     return this.#text.charAt(this.#at++)
   }
 
+  /** Steps over `sign` if it comes next. */
+  skips(sign: string): boolean {
+    if (this.done || this.#text[this.#at] !== sign) return false
+    this.#at++
+    return true
+  }
+
   /** The text up to `separator`. Only a line may run to the end. */
   until(separator: string): string {
     const start = this.#at
@@ -120,7 +151,7 @@ class Scanner {
     for (let digit; at < text.length && (digit = text.charCodeAt(at) - 48) >= 0 && digit <= 9; at++) {
       value = value * 10 + digit
     }
-    if (at === this.#at) throw new CorruptEntryError('a number is missing')
+    if (at === this.#at || at === text.length) throw new CorruptEntryError('a number is missing')
     this.#at = at + 1
     return value
   }
@@ -131,22 +162,25 @@ export function parseEntry(text: string): StoredEntry {
   const scanner = new Scanner(text)
   if (scanner.until(' ') !== 'cf1') throw new CorruptEntryError('it is not an entry of format 1')
   scanner.until(' ')
-  const sections: Section[] = []
-  const entry: StoredEntry = {
-    lineage: scanner.until(' '),
-    epoch: scanner.until(' '),
-    generation: scanner.until(' '),
-    fence: scanner.integer(),
-    ticket: scanner.integer(),
-    switched: scanner.integer(),
-    expired: scanner.integer(),
-    keepUntil: scanner.integer(),
-    holder: scanner.until(' '),
-    leaseUntil: scanner.integer(),
-    leaseAsOf: scanner.integer(),
-    sections,
+  const entry = newEntry(scanner.until(' '), scanner.until(' '), scanner.until(' '))
+  if (scanner.skips('+')) {
+    entry.fence = scanner.integer()
+    entry.ticket = scanner.integer()
+    entry.switched = scanner.integer()
+    entry.expired = scanner.integer()
+    entry.keepUntil = scanner.integer()
   }
+  if (scanner.skips('@')) {
+    entry.holder = scanner.until(' ')
+    entry.leaseUntil = scanner.integer()
+    entry.leaseAsOf = scanner.integer()
+    entry.queued = scanner.integer() === 1
+  }
+  if (scanner.done) return entry
+  if (!scanner.skips('\n')) throw new CorruptEntryError('its header does not end')
+  const sections = [parseSection(scanner)]
   while (!scanner.done) sections.push(parseSection(scanner))
+  entry.sections = sections
   return entry
 }
 

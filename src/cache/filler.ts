@@ -2,7 +2,7 @@ import { ignore } from '../base/async.ts'
 import { sleep } from '../base/clock.ts'
 import { StoreError } from '../base/errors.ts'
 import { stampOf } from '../store/port.ts'
-import { checkAttempt } from './cells.ts'
+import { checkAttempt, isGuess } from './cells.ts'
 import type { Slot } from './entries.ts'
 import { NO_TAGS, NONE, type Section } from './entry.ts'
 import type { Caller, Flight, Landing } from './flight.ts'
@@ -13,6 +13,8 @@ import type { Space } from './space.ts'
 
 /** Loads that a waiter lets go first. If none of them left a value, it stops waiting and loads for itself. */
 const MOST_HOLDERS = 3
+/** Polls with no pause before them. A quick load is over long before the shortest timer fires. */
+const EAGER_POLLS = 2
 
 /** What a waiter has seen of other instances' load leases. */
 interface Watch {
@@ -20,6 +22,7 @@ interface Watch {
   holders: Set<string>
   stamp: string
   stampSince: number
+  polls: number
 }
 
 /** The miss: get the load lease or wait for its holder, load, and fill. */
@@ -49,44 +52,64 @@ export class Filler {
   async fill(flight: Flight, caller: Caller, slot: Slot | undefined): Promise<Landing> {
     const space = this.#space
     const errand: Errand = { key: flight.key, id: flight.id, load: caller.load, patient: caller.patient, read: flight }
-    let floor = NONE
     let lease: LoadLease | undefined
+    let claim: Slot | undefined
     try {
       const agreeing = slot === undefined && !space.settings.local ? undefined : space.agree()
       if (agreeing !== undefined) await agreeing
-      const claim = slot && (await this.#claim(flight, slot))
-      if (claim !== undefined && 'item' in claim) return claim
-      if (claim !== undefined) {
-        lease = new LoadLease(space, claim, () => space.flights.void(flight))
-        const expired = space.liveIn(claim.entry)
-        if (expired) errand.stale = () => space.contents.unpack(flight.id, expired, claim.cell.step.now)?.take()
-      }
-      if (slot && space.settings.rowVersion) floor = await readFloor(space.runtime.records, space.name, flight.id)
-      if (claim !== undefined && space.adoption !== undefined && errand.stale === undefined && floor === NONE) {
-        const adopted = await space.adoption.take(flight, claim)
-        if (adopted !== undefined) return await this.#store(adopted, lease)
-      }
+      const outcome = slot && (await this.#claim(flight, slot))
+      if (outcome !== undefined && 'item' in outcome) return outcome
+      claim = outcome
     } catch (error) {
-      lease?.end(undefined).catch(ignore)
-      lease = undefined
-      if (!(error instanceof StoreError)) throw error
-      space.runtime.troubled(error)
+      this.#bear(error)
+      // A claim is a write, which a full Redis refuses even where a read would hit.
+      const seen = slot && isGuess(slot.cell) ? await space.entries.read(flight.redisKey).catch(ignore) : undefined
+      const hit = seen && this.hit(flight, seen)
+      if (hit !== undefined) return hit
+    }
+    if (claim !== undefined) {
+      const { entry, cell } = claim
+      lease = new LoadLease(space, claim, flight)
+      const expired = space.liveIn(entry)
+      if (expired) errand.stale = () => space.contents.unpack(flight.id, expired, cell.step.now)?.take()
     }
 
-    let loaded: Loaded
+    let floor = NONE
+    /** A later caller may have begun after the floor was raised again. */
+    let floorSince = Infinity
+    let loaded: Loaded | undefined
     try {
-      loaded = await (floor === NONE ? space.source.load(errand) : space.source.loadFrom(floor, errand))
+      try {
+        if (slot && space.settings.rowVersion) {
+          floorSince = ++space.runtime.sequence
+          floor = await readFloor(space.runtime.records, space.name, flight.id)
+        }
+        if (claim && space.adoption && errand.stale === undefined && floor === NONE) {
+          loaded = await space.adoption.take(flight, claim)
+        }
+      } catch (error) {
+        this.#bear(error)
+        lease?.end(undefined).catch(ignore)
+        lease = undefined
+      }
+      loaded ??= await (floor === NONE ? space.source.load(errand) : space.source.loadFrom(floor, errand))
     } catch (error) {
       await lease?.end(undefined).catch(ignore)
       throw error
     }
-    return this.#store(loaded, lease)
+    return await this.#store(loaded, lease, Math.min(loaded.loading.sequence, floorSince))
   }
 
-  async #store({ packed, loading, storable }: Loaded, lease: LoadLease | undefined): Promise<Landing> {
+  /** A fill goes on without a store that fails. */
+  #bear(error: unknown): void {
+    if (!(error instanceof StoreError)) throw error
+    this.#space.runtime.troubled(error)
+  }
+
+  async #store({ packed, loading, storable }: Loaded, lease: LoadLease | undefined, sure: number): Promise<Landing> {
     const { runtime, contents, settings } = this.#space
     const { item } = packed
-    let checked: Landing['checked'] = loading
+    let checked: Landing['checked'] = { sequence: sure, continuity: loading.continuity }
     let keep = false
     try {
       const stored = await lease?.end(storable ? packed : undefined)
@@ -106,7 +129,7 @@ export class Filler {
       contents.date(item, contents.sectionOf(packed, 0), runtime.clock.now())
       keep = true
     }
-    return { item, source: 'load', stale: loading.tainted, sure: loading.sequence, epoch: loading.epoch, checked, keep }
+    return { item, source: 'load', stale: loading.tainted, sure, epoch: loading.epoch, checked, keep }
   }
 
   /** Gives another's fill, or the slot with this instance's load lease, or `undefined` to load without storing. */
@@ -116,13 +139,13 @@ export class Filler {
     let watch: Watch | undefined
     for (let attempt = 1; !space.held(flight.redisKey);) {
       if (slot.entry !== undefined && slot.entry.holder !== NONE) {
-        watch ??= { began: clock.now(), holders: new Set(), stamp: '', stampSince: 0 }
+        watch ??= { began: clock.now(), holders: new Set(), stamp: '', stampSince: 0, polls: 0 }
       }
-      if (watch !== undefined && this.#isTaken(slot, watch)) {
+      if (watch !== undefined && this.#isTaken(flight, slot, watch)) {
         const waited = clock.now() - watch.began
         if (watch.holders.size > MOST_HOLDERS) return undefined
         if (waited >= space.settings.loadTimeout) throw space.source.timeoutError('did not answer on another instance')
-        await sleep(clock, Math.min(Math.max(waited / 8, 2), 50))
+        if (++watch.polls > EAGER_POLLS) await sleep(clock, Math.min(Math.max(waited / 8, 2), 50))
         slot = await space.entries.read(flight.redisKey)
       } else {
         checkAttempt(attempt++)
@@ -136,8 +159,10 @@ export class Filler {
   }
 
   /** Whether another's load lease is worth waiting for. */
-  #isTaken({ cell, entry }: Slot, watch: Watch): boolean {
+  #isTaken(flight: Flight, { cell, entry }: Slot, watch: Watch): boolean {
     if (entry === undefined || entry.holder === NONE) return false
+    // The holder's slots may all be taken by loads that wait for this instance, as the outer load here waits for it.
+    if (entry.queued && flight.outer?.ended === false) return false
     const { runtime, name, settings } = this.#space
     const now = runtime.clock.now()
     const stamp = stampOf(cell.text)

@@ -52,6 +52,7 @@ export class Flight implements Awaited {
   waiters: Waiter[] = []
   loading: Loading | undefined = undefined
   outer: Loading | undefined = undefined
+  alone = false
   /** Whether its key was dropped meanwhile. Nobody joins it after that, and L1 does not keep its result. */
   voided = false
   /** Callers from before this sequence began before that drop was confirmed. */

@@ -1,9 +1,10 @@
 import { CycleError } from '../base/errors.ts'
+import { PassingMap } from '../base/passing-map.ts'
 import type { Slot } from './entries.ts'
 import { Caller, Flight, type Landing, type Waiter } from './flight.ts'
 import { Filler } from './filler.ts'
 import { Item } from './item.ts'
-import { Loading } from './loading.ts'
+import { Loading, type Awaited } from './loading.ts'
 import { Lookups } from './lookups.ts'
 import type { Space } from './space.ts'
 import type { Load } from './types.ts'
@@ -13,8 +14,8 @@ export class Flights {
   readonly filler: Filler
   readonly #space: Space
   readonly #lookups: Lookups
-  readonly #reads = new Map<string, Flight>()
-  readonly #revalidations = new Map<string, Flight>()
+  readonly #reads = new PassingMap<string, Flight>()
+  readonly #revalidations = new PassingMap<string, Flight>()
 
   constructor(space: Space) {
     this.#space = space
@@ -29,7 +30,7 @@ export class Flights {
     const { scope } = waiter.caller
     if (scope instanceof Loading && !scope.ended) {
       const cycle = scope.waitFor(flight)
-      if (cycle) return waiter.reject(new CycleError(`A loader waits for its own result: ${cycle.join(' → ')}.`))
+      if (cycle) return this.#breakCycle(flight, cycle, waiter)
       flight.outer = scope
     }
     flight.waiters.push(waiter)
@@ -38,10 +39,25 @@ export class Flights {
     this.#lookups.start(flight)
   }
 
+  /** A cycle through a call of `loadMany` may be none at all between its keys, which a load of this key alone shows. */
+  #breakCycle(shared: Flight, cycle: Awaited[], waiter: Waiter): void {
+    if (!cycle.some((read) => read.loading?.batched)) {
+      const path = cycle.map((read) => read.label).join(' → ')
+      return waiter.reject(new CycleError(`A loader waits for its own result: ${path}.`))
+    }
+    const flight = Object.assign(new Flight(this.#space, shared.key, shared.id, false), { alone: true })
+    this.#detach(shared)
+    shared.voided = true
+    this.#reads.set(flight.id, flight)
+    this.board(flight.key, flight.id, waiter)
+    // Redis is left out, since the load lease there is the batch's.
+    this.miss(flight, undefined)
+  }
+
   /** Reloads in the background, unless L2 already has a fresher value. */
   revalidate(key: unknown, id: string, load: Load<any, unknown> | undefined): void {
     const space = this.#space
-    if (this.#revalidations.has(id) || !(space.loads || load) || space.backoff.holding(id)) return
+    if (this.#revalidations.get(id) || !(space.loads || load) || space.backoff.holding(id)) return
     const flight = new Flight(space, key, id, true)
     const { promise, resolve, reject } = Promise.withResolvers<unknown>()
     flight.waiters.push({ caller: new Caller(space, load, false), resolve, reject })
@@ -58,7 +74,7 @@ export class Flights {
   }
 
   forgetAll(): void {
-    for (const flight of [...this.#reads.values(), ...this.#revalidations.values()]) this.void(flight)
+    for (const [, flight] of [...this.#reads.entries(), ...this.#revalidations.entries()]) this.void(flight)
   }
 
   /** Under a live L1 lease the change cannot be confirmed yet, so those already waiting may still take the result. */

@@ -32,7 +32,7 @@ interface Delivery {
 export function noticesFor(runtime: Runtime, naming: Naming, key: unknown, id: string, remove: boolean): Notice[] {
   const redisKey = naming.redisKey(id)
   const notice: Notice = { remove: remove ? redisKey : undefined, drop: [naming.name, id] }
-  if (naming.oldKey === undefined) return [notice]
+  if (naming.oldKey === undefined && !naming.fleetAdopts) return [notice]
   // The mark outlasts an old value that the old code writes back. Once marks are trimmed, nothing is adopted anyway.
   const mark = runtime.view.marks.floor === 0 ? touchMark(redisKey) : undefined
   return [{ remove: naming.oldKeyOf(key), mark }, notice]
@@ -66,7 +66,8 @@ export class Invalidator {
     }
     await runtime.changes.run(change, async () => {
       const position = await this.invalidate(target, extras, options?.confirm !== false, change)
-      if ('keys' in target) return
+      // Keys without ids were delivered as a clear.
+      if ('keys' in target && (change.ids !== undefined || change.count === 0)) return
       if (options?.purge) await runtime.sweeper.purge(target, position)
       else runtime.sweeper.enqueue(target)
     })
@@ -113,7 +114,11 @@ export class Invalidator {
     const { cache } = target
     const naming = 'keys' in target && cache !== ALL_CACHES ? await this.#namingOf(cache) : undefined
     // With no naming, nobody has stored an entry in this epoch, and a plain id might be one that must stay secret.
-    if (naming === undefined || !('keys' in target)) return this.#send([[{ clear: [cache, null] }]], extras, confirm)
+    if (naming === undefined || !('keys' in target)) {
+      const sent = await this.#send([[{ clear: [cache, null] }]], extras, confirm)
+      if (extras.floor !== undefined) sent.failure ??= new StoreError(`No running instance has defined '${cache}'.`)
+      return sent
+    }
 
     const { keys } = target
     const delivery: Delivery = { position: 0, failure: undefined }

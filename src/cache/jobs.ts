@@ -50,11 +50,11 @@ export class Jobs {
     await renewing
     const renew = (): void => {
       renewing = this.#add([text, INTENT_MS]).catch(ignore)
-      heartbeats.start(renew)
+      beat = heartbeats.start(renew)
     }
-    heartbeats.start(renew)
+    let beat = heartbeats.start(renew)
     return async (done) => {
-      heartbeats.stop(renew)
+      heartbeats.stop(beat)
       await renewing
       if (done) await this.#finish(text)
     }

@@ -10,13 +10,16 @@ export class Pool {
   }
 }
 
-/** Bounds the loads of one cache. A load is a function that starts it, and must `leave` when it ends. */
+/** Starts a load that was queued, in a slot of the given limiter. */
+type Start = (entered: Limiter) => void
+
+/** Bounds the loads of one cache. Each must `leave` when it ends. */
 export class Limiter {
   active = 0
   readonly #concurrency: number
   readonly #queue: number
   readonly #pool: Pool
-  readonly #waiting = new Set<() => void>()
+  #waiting = new Set<Start>()
   /** A live iterator finds the oldest in constant time; a new one would step over every deleted slot. */
   #oldest = this.#waiting.values()
 
@@ -26,8 +29,9 @@ export class Limiter {
     this.#pool = pool
   }
 
-  get waiting(): number {
-    return this.#waiting.size
+  /** Whether the queue has reached its limit. */
+  get full(): boolean {
+    return this.#waiting.size >= this.#queue
   }
 
   /** Takes a slot if one is free. */
@@ -37,23 +41,24 @@ export class Limiter {
     return true
   }
 
-  /** Queues the load, or tells that the queue is full. A patient caller paces itself, and is never shed. */
-  enqueue(start: () => void, patient: boolean): boolean {
-    if (!patient && this.#waiting.size >= this.#queue) return false
-    if (this.#waiting.size === 0) this.#oldest = this.#waiting.values()
+  enqueue(start: Start): void {
+    if (this.#waiting.size === 0) {
+      // A new one, for the reason that `PassingMap` gives.
+      this.#waiting = new Set()
+      this.#oldest = this.#waiting.values()
+      this.#pool.queues.add(this)
+    }
     this.#waiting.add(start)
-    this.#pool.queues.add(this)
-    return true
   }
 
   /** Starts a queued load now, because a running one waits for it and might otherwise hold its slot forever. */
-  hurry(start: () => void): void {
+  hurry(start: Start): void {
     if (!this.withdraw(start)) return
     this.#enter()
-    start()
+    start(this)
   }
 
-  withdraw(start: () => void): boolean {
+  withdraw(start: Start): boolean {
     const waited = this.#waiting.delete(start)
     if (this.#waiting.size === 0) this.#pool.queues.delete(this)
     return waited

@@ -1,7 +1,9 @@
 import { ignore } from '../base/async.ts'
+import type { Timeout } from '../base/timeouts.ts'
 import type { Packed } from './contents.ts'
 import { sameGeneration, type Slot } from './entries.ts'
 import { currentOf, NO_LEASE, type Section, type StoredEntry } from './entry.ts'
+import type { Flight } from './flight.ts'
 import { isLower } from './row-version.ts'
 import type { Space } from './space.ts'
 
@@ -13,7 +15,7 @@ export function withLease(space: Space, slot: Slot): StoredEntry {
   const { runtime, entries } = space
   const entry = entries.orNew(slot)
   const holder = slot.entry === undefined ? entry.generation : runtime.stamp()
-  return { ...entry, holder, leaseUntil: leaseEnd(space), leaseAsOf: runtime.view.position }
+  return { ...entry, holder, leaseUntil: leaseEnd(space), leaseAsOf: runtime.view.position, queued: false }
 }
 
 function leaseEnd(space: Space): number {
@@ -31,24 +33,25 @@ export class LoadLease {
   readonly #space: Space
   readonly #granted: Slot
   readonly #holder: string
-  readonly #onFenced: () => void
+  readonly #flight: Flight
   #slot: Slot
+  #beat: Timeout
   #renewing: Promise<void> | undefined
   #ended = false
 
-  /** `onFenced` is called if a renewal finds that the fill can no longer be stored. */
-  constructor(space: Space, granted: Slot, onFenced: () => void) {
+  /** `flight` is voided if a renewal finds that the fill can no longer be stored. */
+  constructor(space: Space, granted: Slot, flight: Flight) {
     this.#space = space
     this.#granted = this.#slot = granted
     this.#holder = granted.entry!.holder
-    this.#onFenced = onFenced
-    space.runtime.heartbeats.start(this.#renew)
+    this.#flight = flight
+    this.#beat = space.runtime.heartbeats.start(this.#renew)
   }
 
   /** Ends the lease, storing `packed` if it is given and still may be. Returns the slot if it was stored. */
   async end(packed: Packed | undefined): Promise<Slot | undefined> {
     this.#ended = true
-    this.#space.runtime.heartbeats.stop(this.#renew)
+    this.#space.runtime.heartbeats.stop(this.#beat)
     if (this.#renewing !== undefined) await this.#renewing
     let stores = false
     const slot = await this.#space.entries.update(this.#slot, (now) => {
@@ -58,7 +61,15 @@ export class LoadLease {
       const holds = entry.holder === this.#holder
       if (!stores) return holds ? { ...entry, ...NO_LEASE } : undefined
       const sections = this.#sectionsWith(entry, this.#space.contents.sectionOf(packed!, cell.step.version))
-      return { ...entry, lineage: cell.lineage, holder: NO_LEASE.holder, leaseUntil: 0, leaseAsOf: 0, sections }
+      return {
+        ...entry,
+        lineage: cell.lineage,
+        holder: NO_LEASE.holder,
+        leaseUntil: 0,
+        leaseAsOf: 0,
+        queued: false,
+        sections,
+      }
     })
     return stores && slot.cell.done && slot.entry !== undefined ? slot : undefined
   }
@@ -76,6 +87,7 @@ export class LoadLease {
 
   /** Other schema versions keep their sections for as long as those are of use. */
   #sectionsWith({ sections }: StoredEntry, section: Section): Section[] {
+    if (sections.length === 0) return [section]
     const others = sections.filter((other) => other.schema !== section.schema)
     const lasting = others.filter(({ storedAt, ttl, keep }) => storedAt + ttl + keep > section.storedAt)
     return [section, ...lasting]
@@ -85,15 +97,16 @@ export class LoadLease {
     const space = this.#space
     const stands = (slot: Slot): boolean =>
       sameGeneration(this.#granted, slot) && slot.entry.fence === this.#granted.entry!.fence
+    const renewal = { leaseUntil: leaseEnd(space), queued: this.#flight.loading?.began === false }
     const renewed = space.entries.update(this.#slot, (slot) =>
-      stands(slot) && slot.entry!.holder === this.#holder ? { ...slot.entry!, leaseUntil: leaseEnd(space) } : undefined,
+      stands(slot) && slot.entry!.holder === this.#holder ? { ...slot.entry!, ...renewal } : undefined,
     )
     this.#renewing = renewed
       .then((slot) => void (this.#slot = slot), ignore)
       .then(() => {
         if (this.#ended) return
-        if (stands(this.#slot)) space.runtime.heartbeats.start(this.#renew)
-        else this.#onFenced()
+        if (stands(this.#slot)) this.#beat = space.runtime.heartbeats.start(this.#renew)
+        else space.flights.void(this.#flight)
       })
   }
 }

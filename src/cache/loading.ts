@@ -15,12 +15,16 @@ export interface Awaited {
   loading: Loading | undefined
   /** A load that waits for it. */
   readonly outer: Loading | undefined
+  /** Whether it may not share a call of `loadMany`. */
+  readonly alone: boolean
 }
 
 /** One call of a loader: what it said through its context, and what it read from other caches. */
 export class Loading implements Scope {
   epoch = ''
   /** The log position that was applied when it began. */
+  position = 0
+  /** The same, or the date of an older entry of its own cache that it read. */
   asOf = 0
   /** The runtime's `sequence` and the view's `continuity` when it began. */
   sequence = Infinity
@@ -30,12 +34,14 @@ export class Loading implements Scope {
   /** Whether it consumed a stale or fallback value. */
   tainted = false
   ended = false
+  /** Whether it loads several keys. */
+  batched = false
   /** Starts it at once, if it is still queued. */
   hurry: (() => void) | undefined = undefined
   readonly #space: Space
   #tags: Map<string, number> | undefined
   #awaited: Set<Awaited> | undefined
-  #inner: Limiter | undefined
+  #spare: Limiter | undefined
   #controller: AbortController | undefined
 
   constructor(space: Space) {
@@ -47,10 +53,14 @@ export class Loading implements Scope {
     return (this.#controller ??= new AbortController())
   }
 
+  get began(): boolean {
+    return this.sequence !== Infinity
+  }
+
   begin(): void {
     const { runtime } = this.#space
     this.epoch = runtime.view.epoch
-    this.asOf = runtime.view.position
+    this.asOf = this.position = runtime.view.position
     this.continuity = runtime.view.continuity
     this.sequence = ++runtime.sequence
   }
@@ -60,16 +70,15 @@ export class Loading implements Scope {
     this.#awaited = this.hurry = undefined
   }
 
-  /** Its nested loads run within its own slot, so that they never queue behind the loads that wait for them. */
-  limiterFor(inner: Space): Limiter {
-    const { concurrency, queue } = inner.settings
-    return (this.#inner ??= new Limiter(concurrency, queue, new Pool(concurrency)))
+  /** Its own slot, which one nested load at a time may borrow, so that none is stuck behind those that wait for it. */
+  get spare(): Limiter {
+    return (this.#spare ??= new Limiter(1, Infinity, new Pool(1)))
   }
 
-  /** Notes that this load waits for `read`, unless that closes a cycle. Then it returns the cycle's labels. */
-  waitFor(read: Awaited): string[] | undefined {
+  /** Notes that this load waits for `read`, unless that closes a cycle. Then it returns the cycle. */
+  waitFor(read: Awaited): Awaited[] | undefined {
     const cycle = this.#pathFrom(read, new Set())
-    if (cycle !== undefined) return [...cycle, read.label]
+    if (cycle !== undefined) return [...cycle, read]
     ;(this.#awaited ??= new Set()).add(read)
     read.loading?.hurry?.()
     return undefined
@@ -93,18 +102,18 @@ export class Loading implements Scope {
   tagsWith(own: readonly string[]): Tags {
     if (own.length === 0 && this.#tags === undefined) return NO_TAGS
     const tags = new Map(this.#tags)
-    for (const tag of own) tags.set(tag, Math.min(this.asOf, tags.get(tag) ?? Infinity))
+    for (const tag of own) tags.set(tag, Math.min(this.position, tags.get(tag) ?? Infinity))
     return [...tags]
   }
 
-  #pathFrom(read: Awaited, visited: Set<Loading>): string[] | undefined {
+  #pathFrom(read: Awaited, visited: Set<Loading>): Awaited[] | undefined {
     const { loading } = read
-    if (loading === this) return [read.label]
+    if (loading === this) return [read]
     if (loading === undefined || visited.has(loading)) return undefined
     visited.add(loading)
     for (const next of loading.#awaited ?? []) {
       const path = this.#pathFrom(next, visited)
-      if (path !== undefined) return [read.label, ...path]
+      if (path !== undefined) return [read, ...path]
     }
     return undefined
   }
@@ -134,7 +143,7 @@ export class Context implements LoadContext {
 
   get addTags(): (...tags: string[]) => void {
     return (...tags) => {
-      for (const tag of checkTags(tags)) this.#loading.addTag(tag, this.#loading.asOf)
+      for (const tag of checkTags(tags)) this.#loading.addTag(tag, this.#loading.position)
     }
   }
 

@@ -40,7 +40,6 @@ export class Lookups {
   readonly #space: Space
   #wave: Wave | undefined
   #misses = 0
-  #troubles = 0
 
   constructor(space: Space) {
     this.#space = space
@@ -49,8 +48,6 @@ export class Lookups {
   start(flight: Flight): void {
     const { runtime, settings, entries, flights, loads } = this.#space
     if (settings.local || runtime.view.suspended) return flights.miss(flight, undefined)
-    // A claim is a write, which a full Redis refuses even where a read would hit.
-    if (this.#troubles !== runtime.troubles) [this.#troubles, this.#misses] = [runtime.troubles, 0]
     if (loads && this.#misses >= COLD_STREAK && !flight.revalidates && this.#space.rescue === undefined) {
       return flights.miss(flight, entries.guess(flight.redisKey))
     }

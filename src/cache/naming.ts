@@ -12,6 +12,8 @@ export class Naming {
   readonly keyring: Keyring | undefined
   /** Present if the cache adopts old keys. */
   readonly oldKey: OldKey | undefined
+  /** Whether some instance may be adopting old keys, even if this one no longer does. */
+  fleetAdopts: boolean
   /** What the Redis key of every entry begins with. */
   readonly start: string
 
@@ -19,6 +21,7 @@ export class Naming {
     this.name = name
     this.keyring = keyring
     this.oldKey = oldKey
+    this.fleetAdopts = oldKey !== undefined
     this.start = `${prefix}:${name}:`
   }
 

@@ -90,7 +90,7 @@ export class Reader {
     return signal instanceof AbortSignal ? abortable(result, signal) : result
   }
 
-  /** Keeps at most `LOAD_BATCH` keys in flight, and so is never shed. */
+  /** Keeps at most `LOAD_BATCH` keys in flight, and so is shed only if the queue is full when it begins. */
   getMany(given: Iterable<unknown>): Promise<unknown[]> {
     const space = this.#space
     return new Promise((resolve, reject) => {
@@ -116,7 +116,7 @@ export class Reader {
             values[index] = value
             if (--open === 0) advance()
           }
-          caller ??= new Caller(space, undefined, true)
+          caller ??= new Caller(space, undefined, !space.limiter.full)
           this.#board(keys[index], ids[index]!, new Answer(space, caller, valueOf, fill, reject))
         }
         if (--open > 0) return

@@ -1,3 +1,4 @@
+import { ignore } from '../base/async.ts'
 import { InputError, ValueTooLargeError } from '../base/errors.ts'
 import { parseDuration } from '../values/duration.ts'
 import { checkTags } from '../values/options.ts'
@@ -35,7 +36,14 @@ async function replace(
 
 export async function refresh(space: Space, key: unknown, options?: ChangeOptions): Promise<{ version: number }> {
   checkLoader(space, 'refresh')
-  return replace(space, 'refresh', key, options, (...args) => space.switcher.refresh(...args, false))
+  const { runtime, name } = space
+  return replace(space, 'refresh', key, options, (ownKey, id, confirm) => {
+    // `close()` does not wait for a loader, but must not leave the old value standing.
+    const forget = runtime.onClose(
+      () => void runtime.invalidator.invalidate({ cache: name, keys: [ownKey] }, {}, true).catch(ignore),
+    )
+    return space.switcher.refresh(ownKey, id, confirm, false).finally(forget)
+  })
 }
 
 export function rollback(space: Space, key: unknown, options?: ChangeOptions): Promise<{ version: number }> {

@@ -25,7 +25,7 @@ export class Rescue {
     const key = copyKey(givenKey)
     let settled = false
     const settle = (): boolean => {
-      this.timeouts.stop(tire)
+      this.timeouts.stop(timeout)
       return !settled && (settled = true)
     }
     const resolve = (found: Found): void => void (settle() && waiter.resolve(found))
@@ -37,12 +37,12 @@ export class Rescue {
     const tire = (): void =>
       attempt(new LoadTimeoutError(`The loader of '${name}' passed its softTimeout of ${softTimeout} ms.`), false)
     const fail = (error: unknown): void => {
-      this.timeouts.stop(tire)
+      this.timeouts.stop(timeout)
       if (settled) return
       if (NEVER_RESCUED.some((type) => error instanceof type)) reject(error)
       else attempt(error, true)
     }
-    this.timeouts.start(tire)
+    const timeout = this.timeouts.start(tire)
     return { caller, resolve, reject: fail }
   }
 

@@ -27,7 +27,6 @@ import type { Undelivered } from './types.ts'
 
 /** How often a load lease, a write's intent and a leader's claim are renewed. */
 export const HEARTBEAT_MS = 600
-const SWAP_BATCH = 64
 
 /** Time, randomness and the store, which a test can replace. */
 export interface Environment {
@@ -78,10 +77,10 @@ export class Runtime {
   readonly backlog = new Backlog(this)
   readonly sweeper = new Sweeper(this)
   readonly spaces = new Map<string, Space>()
+  /** The names of the schedules that run here. */
+  readonly schedules = new Set<string>()
   /** Orders callers and steps within this process, without a clock. */
   sequence = 0
-  /** How many store steps have failed. */
-  troubles = 0
   /** False from when the store is found unreachable until it is back. */
   up = true
   closed = false
@@ -110,7 +109,7 @@ export class Runtime {
     const acknowledgements = new Acknowledgements(this.id, store, clock, onSlow)
     this.view = new View(this.id, store, clock, this.membership, acknowledgements)
     this.announcer = new Announcer(this.id, store, clock, this.view, acknowledgements)
-    this.entries = new Entries(this, SWAP_BATCH)
+    this.entries = new Entries(this)
     this.records = new Records(this)
     this.schemes = new Schemes(this)
     this.jobs = new Jobs(this)
@@ -129,7 +128,6 @@ export class Runtime {
 
   /** Tells of a failure that cost no caller its answer. That the store is down has been told once already. */
   readonly troubled = (error: unknown): void => {
-    this.troubles++
     if (!this.closed && (this.up || !(error instanceof StoreError))) this.events.report(error)
   }
 

@@ -73,9 +73,16 @@ export class Schedule {
       const example = `such as '0 3 * * *', and a known timezone. ${show(cron)} is refused: ${messageOf(cause)}`
       throw new InputError(`Schedule '${name}' needs a cron pattern, ${example}`, { cause })
     }
+    if (runtime.schedules.has(name)) {
+      throw new InputError(`Schedule '${name}' is made twice on this instance. Make it once, or stop() the first.`)
+    }
+    runtime.schedules.add(name)
     this.#cancel = runtime.clock.background(0, this.#wake)
     const forget = runtime.onClose(() => this.stop())
-    this.#stopped.signal.addEventListener('abort', forget)
+    this.#stopped.signal.addEventListener('abort', () => {
+      forget()
+      runtime.schedules.delete(name)
+    })
   }
 
   /** This instance takes no more ticks. */

@@ -34,16 +34,17 @@ export class Schemes {
     this.lookUp = batched(runtime.clock, LOOKUP_BATCH, (caches) => this.#lookUp(caches))
   }
 
-  /** Resolves to the epoch in which the fleet agrees. */
-  async declare({ name, keyring, oldKey }: Naming): Promise<string> {
+  /** Resolves to the epoch in which the fleet agrees, and whether it has marked the cache's changes from the start. */
+  async declare({ name, keyring, oldKey }: Naming): Promise<{ epoch: string; adopts: boolean }> {
     const own = schemeOf(keyring)
     const adopted = oldKey === undefined ? null : typeof oldKey === 'string' ? oldKey : FUNCTION
     const { epoch, values } = await this.#runtime.store.declare([
       [`ids:${name}`, own],
       [`adopt:${name}`, adopted],
+      [`adopts:${name}`, String(adopted !== null)],
     ])
     if (values[0] !== own) throw mismatch(name, values[0]!, own)
-    return epoch
+    return { epoch, adopts: values[2] === 'true' }
   }
 
   async #lookUp(asked: string[]): Promise<(Naming | IdSchemeError | undefined)[]> {

@@ -8,6 +8,7 @@ import { checkTags, kindOf } from '../values/options.ts'
 import type { Packed } from './contents.ts'
 import { NONE } from './entry.ts'
 import { copyKey } from './key-copy.ts'
+import type { Limiter } from './limiter.ts'
 import { Context, Loading, type Awaited } from './loading.ts'
 import { isLower } from './row-version.ts'
 import { runInScope } from './scope.ts'
@@ -26,7 +27,7 @@ export interface Errand {
   load?: Load<any, unknown> | undefined
   /** Gives `ctx.stale`. */
   stale?: (() => unknown) | undefined
-  /** Waits for a slot however long the queue is, since its caller paces itself. */
+  /** Is not shed however long the queue is, since its caller paces itself. */
   patient?: boolean
   read?: Awaited
 }
@@ -59,7 +60,8 @@ export class Source {
   load(errand: Errand): Promise<Loaded> {
     return new Promise((resolve, reject) => {
       const order = { errand, resolve, reject }
-      if (errand.load === undefined && this.#space.settings.loadMany !== undefined) this.#batcher.add(order)
+      const batches = errand.load === undefined && this.#space.settings.loadMany !== undefined
+      if (batches && errand.read?.alone !== true) this.#batcher.add(order)
       else this.#admit([order])
     })
   }
@@ -93,48 +95,58 @@ export class Source {
   #admit(orders: Order[]): void {
     const space = this.#space
     const loading = new Loading(space)
-    let limiter = space.limiter
+    let spare: Limiter | undefined
     let patient = false
+    loading.batched = orders.length > 1
     for (const { errand } of orders) {
       patient ||= errand.patient === true
       if (errand.read === undefined) continue
       errand.read.loading = loading
-      if (errand.read.outer?.ended === false) limiter = errand.read.outer.limiterFor(space)
+      if (errand.read.outer?.ended === false) spare = errand.read.outer.spare
     }
-    const leave = (): void => limiter.leave()
-    if (limiter.tryEnter()) return this.#run(loading, orders, leave)
+    const { limiter } = space
+    if (limiter.tryEnter()) return this.#run(loading, orders, limiter)
+    if (spare?.tryEnter()) return this.#run(loading, orders, spare)
 
-    const refuse = (error: Error): void => {
+    const withdraw = (): void => {
+      this.timeouts.stop(timeout)
       limiter.withdraw(start)
+      spare?.withdraw(start)
+    }
+    const refuse = (error: Error): void => {
+      withdraw()
       loading.end()
       for (const order of orders) order.reject(error)
     }
-    const giveUp = (): void => refuse(this.timeoutError('got no free slot'))
     const context = new AsyncResource('cachefence')
-    const start = (): void => {
-      this.timeouts.stop(giveUp)
-      context.runInAsyncScope(() => this.#run(loading, orders, leave))
+    const start = (entered: Limiter): void => {
+      withdraw()
+      context.runInAsyncScope(() => this.#run(loading, orders, entered))
     }
-    if (!limiter.enqueue(start, patient)) {
+    const timeout = this.timeouts.start(() => refuse(this.timeoutError('got no free slot')))
+    if (!patient && limiter.full) {
       const { name, concurrency, queue } = space.settings
       const limit = `limit: { concurrency: ${concurrency}, queue: ${queue} }`
       return refuse(new OverloadedError(`'${name}' has too many loads waiting (${limit}), so this one was shed.`))
     }
-    loading.hurry = () => limiter.hurry(start)
-    if (!patient) this.timeouts.start(giveUp)
+    limiter.enqueue(start)
+    spare?.enqueue(start)
+    // V8 puts a function that is written as the value of a property straight into the old generation.
+    const hurry = (): void => limiter.hurry(start)
+    loading.hurry = hurry
   }
 
-  #run(loading: Loading, orders: Order[], leave: () => void): void {
+  #run(loading: Loading, orders: Order[], limiter: Limiter): void {
     const { runtime, stats, name } = this.#space
     const startedAt = runtime.events.wants('load') ? runtime.clock.now() : undefined
     const end = (failure?: { error: unknown }): void => {
       loading.end()
-      this.timeouts.stop(timeOut)
+      this.timeouts.stop(timeout)
       if (startedAt !== undefined) {
         const duration = runtime.clock.now() - startedAt
         runtime.events.emit('load', { cache: name, keys: orders.length, duration, ...failure })
       }
-      leave()
+      limiter.leave()
     }
     const fail = (error: unknown): void => {
       if (loading.ended) return
@@ -164,7 +176,7 @@ export class Source {
         batch ? this.#loadMany(orders, context) : Promise.try(load, copyKey(errand.key), context),
       )
     stats.loads++
-    this.timeouts.start(timeOut)
+    const timeout = this.timeouts.start(timeOut)
     loading.begin()
     ;(runtime.tracer?.('load', { cache: name, keys: orders.length }, call) ?? call()).then(succeed, fail)
   }

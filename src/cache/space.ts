@@ -22,8 +22,6 @@ import type { Settings } from './settings.ts'
 import { LOAD_BATCH, Source } from './source.ts'
 import { Switcher } from './switcher.ts'
 
-const SWAP_BATCH = 64
-
 /** Counts since the definition was made. A read counts once in the first four. */
 export class Stats {
   l1Hits = 0
@@ -74,7 +72,7 @@ export class Space extends Naming {
     // A local cache reads from Redis, so it must not queue behind a slow database.
     const pool = settings.local ? new Pool(settings.concurrency) : runtime.pool
     this.limiter = new Limiter(settings.concurrency, settings.queue, pool)
-    this.entries = new Entries(runtime, settings.loadMany ? LOAD_BATCH : SWAP_BATCH)
+    this.entries = new Entries(runtime, settings.loadMany && LOAD_BATCH)
     this.source = new Source(this)
     this.backoff = new Backoff(runtime.clock)
     this.rescue = settings.staleIfError > 0 || settings.fallback ? new Rescue(this) : undefined
@@ -87,7 +85,8 @@ export class Space extends Naming {
     if (this.#agreedEpoch === view.epoch) return view.prepare()
     return (this.#agreeing ??= Promise.resolve(view.prepare())
       .then(() => schemes.declare(this))
-      .then(async (epoch) => {
+      .then(async ({ epoch, adopts }) => {
+        this.fleetAdopts = adopts
         if (epoch !== view.epoch) await view.sync()
         await this.adoption?.open()
         this.#agreedEpoch = epoch

@@ -35,7 +35,7 @@ export class Switcher {
    * Takes a ticket, loads, and switches unless a later ticket has. One that loses, or whose generation has ended, still
    * tells the fleet: what stands was loaded after it began, but the news of that may not have arrived everywhere.
    */
-  async refresh(key: unknown, id: string, confirm: boolean, patient: boolean): Promise<Outcome> {
+  async refresh(key: unknown, id: string, confirm: boolean, bulk: boolean): Promise<Outcome> {
     const space = this.#space
     const { entries, runtime, settings, source } = space
     let ticket: Slot
@@ -49,9 +49,10 @@ export class Switcher {
       )
       if (settings.rowVersion !== undefined) floor = await readFloor(runtime.records, space.name, id)
     } catch (error) {
+      if (bulk) throw error
       return this.#commit(key, id, confirm, Promise.reject(error))
     }
-    const errand = { key, id, patient }
+    const errand = { key, id, patient: bulk }
     const { packed, storable } = await (floor === undefined ? source.load(errand) : source.loadFrom(floor, errand))
     const switching = this.#turn(id, () => this.#switch(ticket, packed, storable))
     return this.#commit(key, id, confirm, switching)
@@ -64,7 +65,9 @@ export class Switcher {
     const storing = this.#turn(id, async (): Promise<Outcome> => {
       const redisKey = space.redisKey(id)
       // A value is only ever swapped against a stamp. Against a missing key, a late command could undo an invalidation.
-      const lasts = ({ entry }: Slot): boolean => entry !== undefined && endOf(entry) > runtime.view.storeTime() + 1000
+      // A void value does not keep its entry, since the sweeper may remove it at any moment.
+      const lasts = ({ entry }: Slot): boolean =>
+        entry !== undefined && (space.liveIn(entry) ? endOf(entry) : entry.keepUntil) > runtime.view.storeTime() + 1000
       const seen = space.loads
         ? await entries.probe(redisKey)
         : await entries.update(entries.guess(redisKey), (slot) =>
@@ -79,8 +82,7 @@ export class Switcher {
         // version it replaces, so any mark since that one's load counts against it, on a tag that is new to it too.
         const packed = pack(space.loads && current ? current.asOf : position)
         if (!sameGeneration(seen, slot) || !space.admits(redisKey, packed)) return undefined
-        // After `expire` the source may be ahead of this value too, and only a load can tell.
-        if (space.loads && !(current?.kind === 'c' && isLower(current.rowVersion, packed.rowVersion))) return undefined
+        if (space.loads && !this.#succeeds(key, id, slot.entry, packed)) return undefined
         const kept = current !== undefined && isLower(packed.rowVersion, current.rowVersion)
         const section = kept ? current : contents.sectionOf(packed, slot.cell.step.version)
         outcome = { section }
@@ -142,6 +144,20 @@ export class Switcher {
     const { settings, runtime, name } = this.#space
     const pair = [previousOf(entry, settings.schema), currentOf(entry, settings.schema)]
     return pair.every((section) => section && !runtime.view.marks.invalidates(name, section)) ? pair[0] : undefined
+  }
+
+  /** Whether a `set` can stand in for a load. Where it cannot, it invalidates. */
+  #succeeds(key: unknown, id: string, entry: StoredEntry, packed: Packed): boolean {
+    const { contents, source, runtime } = this.#space
+    const current = this.#space.liveIn(entry)
+    // After `expire`, or while a refresh loads, the source may be ahead of this value too, and only a load can tell.
+    if (current?.kind !== 'c' || entry.ticket > entry.switched) return false
+    if (!isLower(current.rowVersion, packed.rowVersion)) return false
+    // A tag that neither the call nor the definition accounts for came from the loader, which might now give others.
+    const lost = new Set(current.tags.map(([tag]) => tag)).difference(new Set(packed.tags.map(([tag]) => tag)))
+    if (lost.size === 0) return true
+    const item = contents.unpack(id, current, runtime.clock.now())
+    return lost.isSubsetOf(new Set(source.tagsOf(key, item?.take())))
   }
 
   async #switch(ticket: Slot, packed: Packed, storable: boolean): Promise<Outcome> {

@@ -1,7 +1,7 @@
 import { ignore } from '../base/async.ts'
 import { messageOf, StoreError, WriteNotConfirmedError, WriteNotStartedError } from '../base/errors.ts'
 import { checkFunction } from '../values/options.ts'
-import { checkChange } from './changes.ts'
+import { checkChange, type Change } from './changes.ts'
 import { INVALIDATE_OPTIONS, noticesFor } from './invalidator.ts'
 import { copyKey } from './key-copy.ts'
 import type { Space } from './space.ts'
@@ -22,7 +22,8 @@ export async function write<Result>(
   const target = { cache: name, keys: [key] }
   const extras = runtime.invalidator.extrasOf(target, options)
 
-  return runtime.changes.run({ action: 'write', cache: name, ids: [id], count: 1, meta: options?.meta }, async () => {
+  const change: Change = { action: 'write', cache: name, ids: [id], count: 1, meta: options?.meta }
+  const writing = runtime.changes.run(change, async () => {
     let endIntent
     try {
       await space.agree()
@@ -42,4 +43,5 @@ export async function write<Result>(
     const cause: unknown = invalidation.reason
     throw new WriteNotConfirmedError(`The write ran. ${messageOf(cause)}`, outcome.value, { cause })
   })
+  return runtime.changes.trackForAWhile(writing)
 }

@@ -66,13 +66,13 @@ export class Acknowledgements {
     return new Promise((resolve) => {
       const finish = (): void => {
         this.#waits.delete(wait)
-        this.#leases.stop(finish)
+        this.#leases.stop(lease)
         if (wait.members.size > 0) this.#giveUp([...wait.members])
         resolve()
       }
       const wait: Wait = { epoch: record.epoch, position: record.position, members: new Map(awaited), finish }
       this.#waits.add(wait)
-      this.#leases.start(finish)
+      const lease = this.#leases.start(finish)
     })
   }
 

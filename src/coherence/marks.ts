@@ -11,6 +11,8 @@ export interface Dated {
 
 /** The clear that reaches every cache. */
 export const ALL_CACHES = '*'
+/** The tag of a value whose tags are not all known. Every tag's mark counts for it too. */
+export const ANY_TAG = '~any'
 
 /*
  * A mark is `<value> <name>`. Without a value it invalidates: whatever was loaded before the mark's position is void.
@@ -82,7 +84,15 @@ export class Marks {
     const name = mark.slice(space + 1)
     const value = Number(mark.slice(0, space))
     const ofEntry = name.startsWith('\t')
-    this.#raise(this.#marks, name, space === 0 ? position : 0, ofEntry ? value : Math.min(value, position), position)
+    for (const marked of ofEntry ? [name] : [name, ANY_TAG]) {
+      this.#raise(
+        this.#marks,
+        marked,
+        space === 0 ? position : 0,
+        ofEntry ? value : Math.min(value, position),
+        position,
+      )
+    }
     if (ofEntry) this.#latestHold = Math.max(this.#latestHold, value)
   }
 

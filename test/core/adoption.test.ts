@@ -35,13 +35,16 @@ test.each(Object.keys(KEY_CHANGES))('%s removes the old key, and what is written
   expect(await world.another().get(1)).toBe('loaded')
 })
 
-test('nothing is adopted after its tag was invalidated, or its cache cleared', async () => {
+test.each([
+  ['its tag', (a) => a.cache.invalidateTag('row:1')],
+  ['a tag that only the loader could know', (a) => a.cache.invalidateTag('org:7')],
+  ['its cache', (a) => a.clear()],
+])('no old value is served or adopted after an invalidation of %s', async (_, invalidate) => {
   const { a, put } = adopting()
-  for (const key of [1, 2, 3]) await put(key, '"old"')
-  await a.cache.invalidateTag('row:1')
-  expect(await a.getMany([1, 2])).toEqual(['loaded', 'old'])
-  await a.clear()
-  expect(await a.getMany([2, 3])).toEqual(['loaded', 'loaded'])
+  for (const key of [1, 2]) await put(key, '"old"')
+  expect(await a.get(1)).toBe('old')
+  await invalidate(a)
+  expect(await a.getMany([1, 2])).toEqual(['loaded', 'loaded'])
 })
 
 test('adoption ends for the whole fleet, and an old value that does not decode is a reported miss', async () => {
@@ -50,4 +53,14 @@ test('adoption ends for the whole fleet, and an old value that does not decode i
   expect([await a.get(1), errors[0].name]).toEqual(['loaded', 'CorruptEntryError'])
   await clock.advance(10_100)
   expect(await another().get(2)).toBe('loaded')
+})
+
+test('an instance whose definition has dropped adopt still stops the adoption of a key', async () => {
+  const { db, rows, store } = createWorld()
+  const [before, after] = [rows({ adopt: { key: 'legacy:{key}', for: '7d' } }), rows()]
+  await Promise.all([before.cache.ready(), after.cache.ready()])
+  await store.swap([{ key: 'legacy:1', expect: '', value: '"old"', ttl: 3_600_000 }])
+  db.rows.set(1, 'new')
+  await after.invalidate(1)
+  expect(await before.get(1)).toBe('new')
 })

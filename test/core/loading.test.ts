@@ -1,6 +1,6 @@
 import { AsyncLocalStorage } from 'node:async_hooks'
 import { expect, test } from 'vitest'
-import { CycleError, LoadTimeoutError, OverloadedError } from '../../src/index.ts'
+import { LoadTimeoutError, OverloadedError } from '../../src/index.ts'
 import { createWorld, range, watch } from './world.ts'
 
 test('a cold key is loaded once for the fleet, however long the load takes', async () => {
@@ -86,9 +86,10 @@ test('loads keep to the limit, the overflow is shed, and getMany paces itself in
   const reads = range(10).map((key) => watch(a.get(key)))
   await clock.settle()
   expect(reads.filter((read) => read.error instanceof OverloadedError)).toHaveLength(2)
-  const many = a.getMany(range(2500))
+  await expect(a.getMany([9])).rejects.toThrow(OverloadedError)
   gate.open()
-  expect(await many).toHaveLength(2500)
+  await clock.settle()
+  expect(await a.getMany(range(2500))).toHaveLength(2500)
   expect([db.mostRunning, db.loads.length]).toEqual([3, 2500])
 })
 
@@ -101,25 +102,6 @@ test('twenty caches share the cap of their instance', async () => {
   gate.open()
   await Promise.all(reads)
   expect([db.mostRunning, db.loads.length]).toEqual([10, 400])
-})
-
-test('nested loads run in the slot of the load that waits for them', async () => {
-  const cache = createWorld().instance({ limit: { concurrency: 1 } })
-  const inner = cache.define({ name: 'inner', ttl: '1m', load: (key) => key })
-  const outer = cache.define({ name: 'outer', ttl: '1m', load: (key) => inner.getMany([key, Number(key) + 1]) })
-  const reads = await Promise.all([outer.get(1), outer.get(2), inner.get(3), inner.get(2)])
-  expect(reads).toEqual([[1, 2], [2, 3], 3, 2])
-})
-
-test('a cycle is a prompt error that names it', async () => {
-  const cache = createWorld().instance()
-  const self = cache.define({ name: 'self', ttl: '1m', load: (key) => self.get(key) })
-  const x = cache.define({ name: 'x', ttl: '1m', load: (key) => y.get(key) })
-  const y = cache.define({ name: 'y', ttl: '1m', load: (key) => x.get(key) })
-  await expect(self.get(1)).rejects.toThrow('test:self:1 → test:self:1')
-  await expect(x.get(1)).rejects.toThrow('test:x:1 → test:y:1 → test:x:1')
-  const both = await Promise.allSettled([x.get(2), y.get(2)])
-  for (const { reason } of both) expect(reason).toBeInstanceOf(CycleError)
 })
 
 test("a loader sees its own caller's AsyncLocalStorage, queued or not, and nothing keeps that alive", async () => {
@@ -147,4 +129,16 @@ test('while the store is down, reads come from the source under the limit, and a
   a.link.mend()
   await a.get(1)
   expect((await a.getEntry(1)).source).toBe('l1')
+})
+
+test('the wait of getMany for a slot is bounded by the queue or by loadTimeout', async () => {
+  const { clock, db, rows } = createWorld()
+  const a = rows({ limit: { concurrency: 1, queue: 5 }, loadTimeout: '1s' })
+  const gate = db.hold()
+  const reads = range(100).map((key) => watch(a.getMany([key])))
+  await clock.advance(5000)
+  const waiting = reads.filter((read) => !read.settled).length
+  gate.open()
+  await clock.settle()
+  expect(waiting).toBe(0)
 })

@@ -1,5 +1,7 @@
+import { inspect } from 'node:util'
 import { expect, test } from 'vitest'
 import { BulkRefreshError, NoPreviousValueError, NotConfirmedError } from '../../src/index.ts'
+import { generateSecret } from '../../src/values/encryption.ts'
 import { createWorld, range } from './world.ts'
 
 test('readers get the current value while a refresh loads, and the new one once it returns', async () => {
@@ -185,4 +187,15 @@ test('warm fills what is missing, overwrites nothing, and reports its failures',
   expect([await rows().getMany([1, 2]), db.loads]).toEqual([['kept', 'warm'], []])
   a.link.cut()
   expect(await a.warm([100])).toMatchObject({ loaded: 0, failed: 1 })
+})
+
+test('a failed refreshAll of an encrypted cache shows no key in its error or event', async () => {
+  const { db, rows } = createWorld()
+  const a = rows({ encrypt: true }, { encryption: { idSecret: generateSecret(), keys: [generateSecret()] } })
+  const events = []
+  a.cache.on('change', (event) => events.push(event))
+  await a.get('ada@example.com')
+  db.error = new Error('The database is down.')
+  const error = await a.refreshAll().catch((thrown) => thrown)
+  expect(inspect([error, events], { depth: 9 }).match(/ada@example\.com/g)).toBeNull()
 })

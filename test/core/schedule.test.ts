@@ -46,3 +46,14 @@ test('a tick that falls in an outage runs when the store is back', async () => {
   await clock.advance(1000)
   expect(runs).toBe(2)
 })
+
+test('a schedule that one instance makes twice is refused, and runs once per tick', async () => {
+  const { clock, instance } = createWorld()
+  const cache = instance()
+  const ticks = []
+  const make = () => cache.schedule('drill', '*/10 * * * * *', ({ tick }) => ticks.push(tick.getTime()))
+  make()
+  expect(make).toThrow('made twice')
+  await clock.advance(20_000)
+  expect(ticks).toHaveLength(2)
+})

@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest'
+import { runtimeOf } from '../../src/cache/runtime.ts'
 import { InputError, LoadTimeoutError, WriteNotConfirmedError, WriteNotStartedError } from '../../src/index.ts'
 import { Gate } from '../support/gate.ts'
 import { createWorld, watch } from './world.ts'
@@ -124,4 +125,101 @@ test('a set fences a load in flight', async () => {
   await a.set(1, 'new')
   gate.open()
   expect([await slow, await a.get(1)]).toEqual(['old', 'new'])
+})
+
+test('a late set of an earlier row does not beat a refresh that loaded a later one', async () => {
+  const { db, rows } = createWorld()
+  const [a, b] = [rows({ rowVersion: (row) => row.version }), rows({ rowVersion: (row) => row.version })]
+  db.rows.set(1, { version: 1 })
+  await a.get(1)
+  db.rows.set(1, { version: 3 })
+  const gate = db.hold()
+  const refreshing = a.refresh(1)
+  await gate.reached()
+  await b.set(1, { version: 2 })
+  gate.open()
+  await refreshing
+  expect(await b.get(1)).toEqual({ version: 3 })
+})
+
+test('set does not lose the tags that the loader added', async () => {
+  const { db, rows } = createWorld()
+  const a = rows({ rowVersion: (row) => row.version, load: (key, { addTags }) => (addTags('org:7'), db.load(key)) })
+  db.rows.set(1, { version: 1, org: 'old' })
+  await a.get(1)
+  await a.set(1, { version: 2, org: 'old' })
+  db.rows.set(1, { version: 2, org: 'new' })
+  await a.cache.invalidateTag('org:7')
+  expect((await a.get(1)).org).toBe('new')
+})
+
+test('minRowVersion holds for a read that joins a retrying load on an instance without L1', async () => {
+  const { clock, db, rows } = createWorld()
+  const [reader, writer] = [
+    rows({ rowVersion: (row) => row.version, l1: false }),
+    rows({ rowVersion: (row) => row.version }),
+  ]
+  db.rows.set(1, { version: 1 })
+  await writer.invalidate(1, { minRowVersion: 2 })
+  const early = reader.get(1)
+  await clock.advance(5)
+  await writer.invalidate(1, { minRowVersion: 3 })
+  const late = reader.get(1)
+  db.rows.set(1, { version: 2 })
+  await clock.run(early)
+  db.rows.set(1, { version: 3 })
+  expect(await clock.run(late)).toEqual({ version: 3 })
+})
+
+test('an owed invalidation keeps the highest minRowVersion', async () => {
+  const { clock, db, rows } = createWorld()
+  const a = rows({ rowVersion: (row) => row.version })
+  await a.cache.ready()
+  a.link.cut()
+  for (const minRowVersion of [3, 2]) await expect(a.invalidate(1, { minRowVersion })).rejects.toThrow('not confirmed')
+  a.link.mend()
+  await clock.advance(2000)
+  db.rows.set(1, { version: 2 })
+  const reading = a.get(1)
+  await clock.advance(100)
+  db.rows.set(1, { version: 3 })
+  expect(await clock.run(reading)).toEqual({ version: 3 })
+})
+
+test.each(['refresh', 'write'])('close leaves no old value behind a %s that is in flight', async (call) => {
+  const { clock, db, rows } = createWorld()
+  const [a, b] = [rows(), rows()]
+  db.rows.set(1, 'old')
+  await b.get(1)
+  db.rows.set(1, 'new')
+  const gate = db.hold()
+  const changing = watch(call === 'refresh' ? a.refresh(1) : a.write(1, () => gate.pass()))
+  await gate.reached()
+  const closing = a.cache.close()
+  await clock.advance(10)
+  gate.open()
+  await clock.run(closing)
+  await clock.advance(10)
+  expect(changing.settled).toBe(true)
+  expect(await b.get(1)).toBe('new')
+})
+
+test('the sweep after a clear does not undo a later set', async () => {
+  const { clock, rows } = createWorld()
+  const a = rows({ load: undefined })
+  await a.set(1, 'old')
+  await a.clear()
+  const { store } = runtimeOf(a.cache)
+  const { swap } = store
+  const gate = new Gate()
+  store.swap = async (swaps) => {
+    if (swaps.some(({ value }) => value?.includes('"new"'))) await gate.pass()
+    return swap(swaps)
+  }
+  const setting = a.set(1, 'new')
+  await gate.reached()
+  await clock.advance(50)
+  gate.open()
+  await setting
+  expect(await a.get(1)).toBe('new')
 })

@@ -32,6 +32,12 @@ const causeOf = (error: unknown): string => messageOf(error instanceof Aggregate
 /** Rises when the socket connects, and with each byte that it reads. */
 const progressOf = (socket: Socket | undefined): number => (!socket || socket.connecting ? 0 : socket.bytesRead + 1)
 
+/** V8 frees a `Command` only in a full collection. Left in it, every value sent or read would be kept that long too. */
+function takeReply(command: Command, reply: unknown): unknown {
+  command.args = []
+  return Array.isArray(reply) ? reply.splice(0) : reply
+}
+
 /** One connection, for one lifetime: once it has failed it stays so, and nothing sent on it is ever sent again. */
 export class Link {
   label = 'an unknown address'
@@ -83,7 +89,7 @@ export class Link {
     command.args = args.map(String)
     this.watchdog.start()
     this.#client!.sendCommand(command, this.#outlet as Socket | undefined)
-    return command.promise.then(this.#answered, this.#failed) as Promise<Reply>
+    return command.promise.then((reply) => this.#answered(takeReply(command, reply)), this.#failed) as Promise<Reply>
   }
 
   /** From now on, the commands of one tick leave in one write. */

@@ -19,7 +19,7 @@ export const CORE_MUTATIONS = {
   'emptying L1 after a gap': ['src/coherence/view.ts', /this.#follower.skipped\(\)/, ''],
   'check before sharing a read': ['src/cache/flights.ts', /waiter.caller.since < answers/, 'true'],
   'refresh tickets': ['src/cache/switcher.ts', /slot.entry.switched > number/, 'false'],
-  'load lease': ['src/cache/filler.ts', /this.#isTaken\(slot, watch\)/, 'false'],
+  'load lease': ['src/cache/filler.ts', /this.#isTaken\(flight, slot, watch\)/, 'false'],
   'takeover of a load lease': ['src/cache/load-lease.ts', /LOAD_LEASE_MS = \d+/, 'LOAD_LEASE_MS = 60_000'],
   'retry of failed invalidations': ['src/cache/invalidator.ts', /this.#runtime.backlog.add\(target, extras\)/, ''],
   'lineage of login sessions': ['src/sessions/vault.ts', /envelope\?.lineage === lineage\) return/, 'envelope) return'],
