@@ -52,7 +52,8 @@ app.onError((error, c) => {
   return c.json({ error: 'Internal error.' }, 500)
 })
 
-await using server = createServer(getRequestListener(app.fetch))
+const listener = getRequestListener(app.fetch)
+await using server = createServer((request, response) => void listener(request, response))
 const origin = await listen(server, PORT)
 await using _customers = traffic(app)
 

@@ -34,7 +34,7 @@ test.concurrent.for([
       name: 'product',
       ttl: '1d',
       load: (id) => id,
-      tags: (_, id) => [`Tag ${id}, 🏷`],
+      tags: (_, id) => [`Tag ${String(id)}, 🏷`],
     })
     const page = httpCache(renderer, { shared: '1h' }, async (_request, id) => Response.json(await products.get(id)))
     const request = new Request(standIn.api)

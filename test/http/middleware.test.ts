@@ -20,7 +20,7 @@ const SHARED = { shared: '1h' }
 const keys = new EdgeKeys('shop')
 const fleet = createTestFleet()
 const cache = fleet.createCache({ prefix: 'shop' })
-const products = cache.define({ name: 'product', ttl: '1d', load: (id) => `product ${id}` })
+const products = cache.define({ name: 'product', ttl: '1d', load: (id) => `product ${String(id)}` })
 const request = (path = '/', init?) => new Request(`http://${LOOPBACK}${path}`, init)
 afterAll(() => fleet.close())
 

@@ -18,7 +18,12 @@ beforeEach(() => {
   fleet = createTestFleet()
   cache = fleet.createCache({ prefix: 'shop', encryption: { idSecret: secret(1), keys: [secret(2)] } })
   cache.on('error', () => {})
-  products = cache.define({ name: 'product', ttl: '1d', load: (id) => `product ${id}`, tags: () => ['kitchen'] })
+  products = cache.define({
+    name: 'product',
+    ttl: '1d',
+    load: (id) => `product ${String(id)}`,
+    tags: () => ['kitchen'],
+  })
 })
 afterEach(() => fleet.close())
 
