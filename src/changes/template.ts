@@ -7,7 +7,7 @@ import { textAt, type RawRow } from './row.ts'
 export type KeyTemplate = string | number | readonly KeyTemplate[] | { readonly [name: string]: KeyTemplate }
 
 /** Gives `null` if a column that it needs is NULL, since no key or tag is made from that. */
-export type Fill<Result> = (row: RawRow) => Result | null
+type Fill<Result> = (row: RawRow) => Result | null
 
 const DEEPEST = 8
 const FORMATS = new Map<string, (text: string) => string>([

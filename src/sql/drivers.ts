@@ -3,7 +3,7 @@ export type Dialect = 'postgres' | 'mysql' | 'sqlite'
 export type SqlValue = string | number | null
 
 /** A `Client`, `PoolClient` or `Pool` of `pg`. */
-export interface PgQueryable {
+interface PgQueryable {
   query(text: string, values: any[]): Promise<{ rows: any[] }>
 }
 
@@ -19,17 +19,17 @@ interface PgCheckedOut {
 }
 
 /** A connection or pool of `mysql2/promise`. */
-export interface MysqlQueryable {
+interface MysqlQueryable {
   query(sql: string, values?: any): Promise<any>
   execute(sql: string, values?: any): Promise<any>
 }
 
-export interface MysqlPool<Connection extends MysqlQueryable = MysqlQueryable> extends MysqlQueryable {
+interface MysqlPool<Connection extends MysqlQueryable = MysqlQueryable> extends MysqlQueryable {
   getConnection(): Promise<Connection & { release(): void; destroy(): void }>
 }
 
 /** A connection or pool of `mysql2`'s callback API. */
-export interface MysqlCallbacks {
+interface MysqlCallbacks {
   promise(): MysqlQueryable
 }
 

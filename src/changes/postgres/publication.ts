@@ -42,7 +42,7 @@ export async function coverageOf(select: Select, name: string, { publishable }: 
 }
 
 /** The statement that makes a publication of exactly the mapped tables. */
-export function createStatement(name: string, { publishable }: Catalog): string {
+function createStatement(name: string, { publishable }: Catalog): string {
   const tables = [...publishable.values()].map((table) => `ONLY ${table}`).join(', ')
   return `CREATE PUBLICATION ${escapeIdentifier(name)}${tables && ` FOR TABLE ${tables}`};`
 }
