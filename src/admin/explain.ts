@@ -1,9 +1,15 @@
 // What is told of an error. Its text is stored in the clear and shown to viewers, so it must not quote an encrypted cache.
 import { BulkRefreshError, CacheError, InputError, messageOf } from '../base/errors.ts'
+import type { AlertEvent } from '../cache/events.ts'
 import type { Runtime } from '../cache/runtime.ts'
 import { clip } from './text.ts'
 
 const MOST_CAUSES = 10
+/** These alerts repeat what the application's mapping or format function threw about a row. */
+const ROW_ALERTS = new Map([
+  ['feed-unmapped', 'A feed could not map a change, and cleared whole caches.'],
+  ['feed-unreadable', 'A feed could not read a message.'],
+])
 
 const thrownBySecretLoaders = new WeakSet<Error>()
 
@@ -39,4 +45,10 @@ function mayQuoteSecret(runtime: Runtime, cache: string | undefined, error: unkn
 export function explain(runtime: Runtime, cache: string | undefined, error: unknown): string {
   if (!mayQuoteSecret(runtime, cache, error)) return clip(messageOf(error))
   return `${Error.isError(error) ? error.name : 'An error'} (the message is left out, since it may quote an encrypted cache)`
+}
+
+/** The message of another module's alert, as the fleet may hear it. */
+export function explainAlert({ keyring }: Runtime, { kind, message }: AlertEvent): string {
+  const general = keyring && ROW_ALERTS.get(kind)
+  return general ? `${general} Only its instance's alert event has the cause, since encryption is on.` : message
 }

@@ -160,6 +160,17 @@ test('without Redis an instance tells of that and of its invalidations, and take
   ).toEqual(kinds)
 })
 
+test.each(['feed-unmapped', 'feed-unreadable'])(
+  'with encryption on, %s tells the fleet nothing of the row',
+  async (kind) => {
+    const { a, b, clock } = await setUp()
+    runtimeOf(b.cache).events.alert({ kind, message: 'Cannot convert classified to a BigInt' })
+    await clock.advance(5000)
+    const { alerts } = await a.get('/api/alerts')
+    expect(alerts).toMatchObject([{ kind, message: expect.not.stringContaining('classified') }])
+  },
+)
+
 test('a muted kind never fires', async () => {
   const { feed, clock, firing } = await setUp({ mute: ['feed-lag'] })
   feed({ state: 'following', lag: 60_000 })

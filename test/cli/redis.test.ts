@@ -105,6 +105,8 @@ describe('doctor', () => {
     expect(stdout).toContain('0 problems and 0 warnings.')
     expect(code).toBe(0)
     expect(stdout).not.toMatch(/hunter2|unknown/)
+    const misspelt = await run('doctor --json --prefix shpo', { CACHEFENCE_REDIS_URL: redis.url })
+    expect(troubles(misspelt.json)).toEqual([{ 'keys without a TTL': 'unknown', 'big keys': 'unknown' }])
   })
 
   test('names each fault, and its fixes work', async () => {

@@ -5,7 +5,7 @@ import type { Runtime } from '../../cache/runtime.ts'
 import type { Space } from '../../cache/space.ts'
 import { invalidatedBy, isUndelivered } from '../../telemetry/changes.ts'
 import type {} from '../../telemetry/events.ts'
-import { explain } from '../explain.ts'
+import { explain, explainAlert } from '../explain.ts'
 import { clip } from '../text.ts'
 import { NO_CACHE, type Incident, type Report } from './report.ts'
 import { count, time, type Tally } from './tally.ts'
@@ -40,7 +40,8 @@ export class Reporter {
     events.on('load', ({ cache, duration }) => time(this.#tally(cache), 'loadTimes', duration))
     events.on('change', (event) => this.#changed(event))
     events.on('alert', (event) => {
-      const { kind, message, cache = null } = event
+      const { kind, cache = null } = event
+      const message = explainAlert(runtime, event)
       // One with an id was raised from these very reports.
       if (!('id' in event)) this.#note({ kind, subject: cache, cache, message, told: true })
     })
