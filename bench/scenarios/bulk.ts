@@ -4,8 +4,18 @@ import { createCache } from '../../src/index.ts'
 import { waitFor } from '../../test/support/process.ts'
 import { type RedisServer, startRedis } from '../../test/support/redis.ts'
 import { makeRow, seededRandom } from '../harness/data.ts'
-import { bytes, count, drive, millis, pace, printTable, retainedBytes, type Scenario } from '../harness/index.ts'
-import { startWorker, timed } from '../harness/index.ts'
+import {
+  bytes,
+  count,
+  drive,
+  millis,
+  pace,
+  printTable,
+  retainedBytes,
+  type Scenario,
+  startWorker,
+  timed,
+} from '../harness/index.ts'
 
 const BATCH = 250
 const SMALL_ROW = 50

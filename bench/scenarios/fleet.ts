@@ -3,8 +3,16 @@ import { createCache } from '../../src/index.ts'
 import { waitFor } from '../../test/support/process.ts'
 import { startRedis } from '../../test/support/redis.ts'
 import { makeRow } from '../harness/data.ts'
-import { count, drive, millis, printTable, redisUsage, type Scenario, startWorker } from '../harness/index.ts'
-import { withRedisCost } from '../harness/index.ts'
+import {
+  count,
+  drive,
+  millis,
+  printTable,
+  redisUsage,
+  type Scenario,
+  startWorker,
+  withRedisCost,
+} from '../harness/index.ts'
 
 const SIZES = [2, 10, 50, 200]
 const KEYS = 1000

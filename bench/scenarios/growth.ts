@@ -2,8 +2,18 @@ import assert from 'node:assert/strict'
 import { startRedis } from '../../test/support/redis.ts'
 import { type BenchKey, type ContenderName, nameOf, openContender } from '../contenders/index.ts'
 import { makeRow, seededRandom } from '../harness/data.ts'
-import { bytes, count, drive, millis, printTable, ratio, redisUsage, retainedBytes } from '../harness/index.ts'
-import { type Scenario, startWorker } from '../harness/index.ts'
+import {
+  bytes,
+  count,
+  drive,
+  millis,
+  printTable,
+  ratio,
+  redisUsage,
+  retainedBytes,
+  type Scenario,
+  startWorker,
+} from '../harness/index.ts'
 
 const CONTENDERS = ['cachefence', 'layered-loader'] as const
 const CALLERS = 128

@@ -3,8 +3,16 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import { CacheError, createCache } from '../../src/index.ts'
 import { startRedis } from '../../test/support/redis.ts'
 import { makeRow, seededRandom, zipf } from '../harness/data.ts'
-import { bytes, millis, pace, printTable, redisUsage, retainedBytes, type Scenario } from '../harness/index.ts'
-import { startWorker } from '../harness/index.ts'
+import {
+  bytes,
+  millis,
+  pace,
+  printTable,
+  redisUsage,
+  retainedBytes,
+  type Scenario,
+  startWorker,
+} from '../harness/index.ts'
 
 const CALLS_PER_SECOND = 1500
 const PERIODS = 10

@@ -33,7 +33,7 @@ export function spaceOf(definition: Definition<any, any, any>): Space {
 export class Definition<K, V, R = Stored<V>> {
   readonly name: string
   readonly #space: Space
-  readonly #items: Map<unknown, Item>
+  readonly #items: ReadonlyMap<unknown, Item | undefined>
   readonly #view: View
   readonly #marks: Marks
   readonly #clock: Clock

@@ -1,6 +1,7 @@
 import { EventEmitter } from 'node:events'
 import type { Clock } from '../base/clock.ts'
-import { messageOf } from '../base/errors.ts'
+import { InputError, messageOf } from '../base/errors.ts'
+import { closest, show } from '../values/options.ts'
 import type { Meta } from './types.ts'
 
 /** A change that this instance made, told once it is confirmed or has failed. */
@@ -79,6 +80,24 @@ export interface CacheEvents {
 
 export type Listener<Name extends keyof CacheEvents> = (...args: CacheEvents[Name]) => unknown
 
+/** With those of the subpaths, since a listener may be added before its subpath is loaded. */
+const NAMES = [
+  'error',
+  'connection',
+  'reset',
+  'slowMember',
+  'change',
+  'load',
+  'alert',
+  'schedule',
+  'alertResolved',
+  'audit',
+  'verify',
+  'feed',
+  'purge',
+  'revocation',
+  'sessionsLost',
+]
 const WARNING_INTERVAL_MS = 60_000
 
 /** The typed events of one instance. A listener that throws or rejects harms no call. */
@@ -92,6 +111,11 @@ export class Events {
   }
 
   on<Name extends keyof CacheEvents>(name: Name, listener: Listener<Name>): void {
+    if (!NAMES.includes(name)) {
+      const meant = closest(String(name), NAMES)
+      const hint = meant === undefined ? `The events are: ${NAMES.join(', ')}.` : `Did you mean '${meant}'?`
+      throw new InputError(`There is no event ${show(name)}. ${hint}`)
+    }
     this.#emitter.on(name, listener as (...args: unknown[]) => void)
   }
 

@@ -1,3 +1,4 @@
+import { ChurnMap } from '../base/churn-map.ts'
 import type { Item } from './item.ts'
 
 /** The cap on L1 bytes over all caches of an instance. */
@@ -53,11 +54,12 @@ const MOST_USES = 3
  * if it is read again, so a scan cannot flush the hot keys. A hit only counts a use; it moves nothing.
  */
 export class L1 {
+  readonly #byKey = new ChurnMap<unknown, Item>()
   /** Items by the primitive key that last found them. */
-  readonly byKey = new Map<unknown, Item>()
+  readonly byKey: ReadonlyMap<unknown, Item | undefined> = this.#byKey.map
   bytes = 0
   evictions = 0
-  readonly #byId = new Map<string, Item>()
+  readonly #byId = new ChurnMap<string, Item>()
   readonly #maxEntries: number
   readonly #maxBytes: number
   readonly #budget: Budget
@@ -75,25 +77,25 @@ export class L1 {
   }
 
   get size(): number {
-    return this.#byId.size
+    return this.#probation.size + this.#main.size
   }
 
   get(id: string): Item | undefined {
-    return this.#byId.get(id)
+    return this.#byId.map.get(id)
   }
 
   alias(item: Item, key: unknown): void {
     if (item.alias === key || typeof key === 'object') return
-    if (item.alias !== undefined) this.byKey.delete(item.alias)
+    if (item.alias !== undefined) this.#byKey.vacate(item.alias)
     item.alias = key
-    this.byKey.set(key, item)
+    this.#byKey.set(key, item)
   }
 
   put(item: Item, key: unknown): void {
     this.delete(item.id)
     if (item.bytes > this.#maxBytes) return
     while (this.size >= this.#maxEntries || this.bytes + item.bytes > this.#maxBytes) this.evict()
-    item.inMain = this.#ghosts.delete(item.id) || this.#olderGhosts.delete(item.id)
+    item.inMain = this.#ghosts.has(item.id) || this.#olderGhosts.has(item.id)
     this.#queueOf(item).push(item)
     this.#byId.set(item.id, item)
     this.alias(item, key)
@@ -102,16 +104,15 @@ export class L1 {
   }
 
   delete(id: string): void {
-    const item = this.#byId.get(id)
+    const item = this.get(id)
     if (item === undefined) return
-    this.#remove(item)
+    this.#remove(item, 'vacate')
     if (item.inMain) this.#haunt(id)
   }
 
   clear(): void {
-    if (this.size === 0) return
     this.#byId.clear()
-    this.byKey.clear()
+    this.#byKey.clear()
     this.#probation = new Queue()
     this.#main = new Queue()
     this.#count(-this.bytes)
@@ -123,7 +124,7 @@ export class L1 {
       const queue = this.#probation.size > this.size * PROBATION_SHARE ? this.#probation : this.#main
       const item = queue.oldest!
       if (item.uses === 0) {
-        this.#remove(item)
+        this.#remove(item, 'delete')
         if (!item.inMain) this.#haunt(item.id)
         this.evictions++
         return
@@ -139,10 +140,10 @@ export class L1 {
     return item.inMain ? this.#main : this.#probation
   }
 
-  #remove(item: Item): void {
+  #remove(item: Item, how: 'delete' | 'vacate'): void {
     this.#queueOf(item).remove(item)
-    this.#byId.delete(item.id)
-    if (item.alias !== undefined) this.byKey.delete(item.alias)
+    this.#byId[how](item.id)
+    if (item.alias !== undefined) this.#byKey[how](item.alias)
     this.#count(-item.bytes)
   }
 

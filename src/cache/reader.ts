@@ -39,9 +39,11 @@ class Answer implements Waiter {
     this.#shape = shape
     this.#resolve = resolve
     this.#reject = reject
+    caller.scope?.waiting?.(1)
   }
 
   resolve(found: Found): void {
+    this.caller.scope?.waiting?.(-1)
     try {
       this.#resolve(this.#shape(served(this.#space, found, this.caller.scope)))
     } catch (error) {
@@ -51,6 +53,7 @@ class Answer implements Waiter {
 
   reject(error: unknown): void {
     this.#space.stats.misses++
+    this.caller.scope?.waiting?.(-1)
     this.caller.scope?.failed?.(this.#space)
     this.#reject(error)
   }
@@ -87,7 +90,11 @@ export class Reader {
       if (found !== undefined) resolve(shape(served(space, found, currentScope())))
       else this.#board(key, id, new Answer(space, new Caller(space, options?.load, false), shape, resolve, reject))
     })
-    return signal instanceof AbortSignal ? abortable(result, signal) : result
+    if (!(signal instanceof AbortSignal)) return result
+    return abortable(result, signal).catch((error: unknown) => {
+      currentScope()?.failed?.(space)
+      throw error
+    })
   }
 
   /** Keeps at most `LOAD_BATCH` keys in flight, and so is shed only if the queue is full when it begins. */

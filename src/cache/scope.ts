@@ -6,8 +6,10 @@ import type { Space } from './space.ts'
 export interface Scope {
   /** Called before the reader gets its answer. */
   note(space: Space, found: Found): void
-  /** Called for a read that failed. */
+  /** Called for a read that failed, or that its caller aborted. */
   failed?(space: Space): void
+  /** Called with 1 when a read has to wait, and with -1 when it ends. */
+  waiting?(change: 1 | -1): void
 }
 
 const storage = new AsyncLocalStorage<Scope | undefined>()

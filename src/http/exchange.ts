@@ -1,6 +1,7 @@
 import type { Found } from '../cache/item.ts'
 import { currentScope, type Scope } from '../cache/scope.ts'
 import type { Space } from '../cache/space.ts'
+import { ANY_TAG } from '../coherence/marks.ts'
 import { checkTags } from '../values/options.ts'
 import { etagOf, isNotModified, stripContentHeaders } from './conditional.ts'
 import { addEdgeKeys, addVary, declaresPrivate, type HeaderBag, makePrivate, makeShared } from './headers.ts'
@@ -24,6 +25,7 @@ type Reason =
   | 'stale'
   | 'fallback'
   | 'not-stored'
+  | 'adopted'
   | 'other-prefix'
   | 'failed'
   | 'status'
@@ -40,6 +42,7 @@ export function secrecyOf({ settings }: Space): Reason | undefined {
 function faultOf({ item, source, stale }: Found): Reason | undefined {
   if (source === 'fallback') return 'fallback'
   if (stale) return 'stale'
+  if (item.tags.some(([tag]) => tag === ANY_TAG)) return 'adopted'
   return source === 'load' && item.version === undefined ? 'not-stored' : undefined
 }
 
@@ -81,6 +84,7 @@ export class Exchange implements Scope {
   #offers: Map<object, Policy> | undefined
   #policy: Policy
   #reason: Reason | undefined
+  #waiting = 0
   #firstReadAt = Infinity
   #expiresAt = Infinity
 
@@ -130,6 +134,11 @@ export class Exchange implements Scope {
     this.keepPrivate('failed')
   }
 
+  waiting(change: 1 | -1): void {
+    this.#outer?.waiting?.(change)
+    this.#waiting += change
+  }
+
   addTags(tags: readonly string[]): void {
     if (this.#outer instanceof Exchange) this.#outer.addTags(tags)
     this.#firstReadAt = Math.min(this.#firstReadAt, this.#policy.runtime.clock.now())
@@ -144,6 +153,8 @@ export class Exchange implements Scope {
   finish(method: string, status: number, headers: HeaderBag, body: readonly Uint8Array[] | undefined): boolean {
     // What is still being made may read anything, after the headers have left.
     if (body === undefined) this.keepPrivate('stream')
+    // The handler gave up on a read, and answered without it.
+    if (this.#waiting > 0) this.keepPrivate('failed')
     if (!SHARED_STATUSES.has(status)) this.keepPrivate('status')
     this.#setCaching(headers)
 

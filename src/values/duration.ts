@@ -1,3 +1,4 @@
+/// <reference lib="esnext.temporal" preserve="true" />
 import { InputError } from '../base/errors.ts'
 import { show } from './options.ts'
 

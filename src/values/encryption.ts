@@ -11,11 +11,12 @@ import { CorruptEntryError, InputError } from '../base/errors.ts'
 import { checkOptions, kindOf } from './options.ts'
 
 /** Each secret is 32 random bytes in base64, as `npx cachefence keygen` prints them. */
+/** The types admit `process.env.X`. A secret that is not set is refused at once. */
 export interface EncryptionOptions {
   /** Hashes the ids. It never rotates, and is the same on every instance. */
-  idSecret: string
+  idSecret: string | undefined
   /** The first encrypts, and any of them decrypts. */
-  keys: readonly string[]
+  keys: readonly (string | undefined)[]
 }
 
 const CIPHER = 'aes-256-gcm'

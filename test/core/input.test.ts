@@ -81,3 +81,11 @@ test('an instance whose ids differ from those of the fleet fails clearly', async
   }
   await expect(instance().invalidate('row', 1)).rejects.toThrow(IdSchemeError)
 })
+
+test('a misspelt event is refused', () => {
+  expect(() =>
+    createWorld()
+      .instance()
+      .on('eror', () => {}),
+  ).toThrow("There is no event 'eror'. Did you mean 'error'?")
+})

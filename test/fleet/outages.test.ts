@@ -15,7 +15,7 @@ async function absentRedis() {
 async function silentRedis() {
   const redis = await ownRedis()
   redis.pause()
-  return { url: redis.url, recover: () => redis.resume() }
+  return { url: redis.url, recover: async () => redis.resume() }
 }
 
 test.each([

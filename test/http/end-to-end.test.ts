@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest'
-import { launchBrowser } from '../console/browser.ts'
+import { launchBrowser } from '../console/chromium.ts'
 import { isHit } from '../support/varnish.ts'
 import { ask } from './apps.ts'
 import { startSite } from './site.ts'

@@ -136,6 +136,7 @@ describe.each(FRAMEWORKS)('%s', (framework) => {
       'not-stored': define('skipped', { load: (_, { skipCache }) => skipCache() ?? 'text' }),
       'other-prefix': fleet.createCache({ prefix: 'other' }).define({ name: 'a', ttl: '1m', load: () => 'text' }),
     }
+    const hanging = define('hanging', { load: () => new Promise(() => {}) })
     await reads.stale.get(1)
     await fleet.advance('2m')
     const overrides = ['cdn-cache-control', 'surrogate-control', 'vercel-cdn-cache-control', 'x-accel-expires']
@@ -150,6 +151,8 @@ describe.each(FRAMEWORKS)('%s', (framework) => {
       await products.get(1)
       if (name === 'throws') throw new Error('A bug')
       if (name === 'slow') await fleet.advance('8s')
+      if (name === 'outrun') await Promise.race([hanging.get(1), Promise.resolve()])
+      if (name === 'aborted') await hanging.get(2, { signal: AbortSignal.abort() }).catch(() => {})
       await reads[name]?.get(1).catch(() => {})
       return { body: 'text', ...pages[name] }
     })
@@ -157,6 +160,7 @@ describe.each(FRAMEWORKS)('%s', (framework) => {
     for (const reason of [...Object.keys(reads), ...Object.keys(pages), 'slow']) {
       expectPrivate(await app.get(`/${reason}`), reason)
     }
+    for (const name of ['outrun', 'aborted']) expectPrivate(await app.get(`/${name}`), 'failed')
     for (const name of ['cookie', 'authorization', 'x-api-key']) {
       expectPrivate(await app.get('/', { [name]: 'ada' }), 'credentials')
     }

@@ -91,7 +91,7 @@ describe('the subpaths', () => {
     const folders = files.map((file) => /node_modules\/cachefence\/dist\/(\w+)\//.exec(file)?.[1]).filter(Boolean)
     expect(new Set(folders)).toEqual(new Set(['base', 'values', 'store', 'coherence', 'cache']))
     const loaded = Object.keys(manifest.dependencies).filter((name) => files.some((it) => it.includes(`/${name}/`)))
-    expect(loaded.filter((name) => name !== 'croner')).toEqual(['ioredis'])
+    expect(loaded.filter((name) => name !== 'croner')).toEqual([])
   })
 
   test('without the optional peers, each loads and can be bundled, or names the peer that it lacks', async () => {

@@ -9,7 +9,7 @@ export interface AdminUser {
   name: string
   role: Role
   /** At least 16 characters. `openssl rand -hex 24` makes a good one. */
-  token: string
+  token: string | undefined
 }
 
 /** Gives the user behind a request, or nothing to refuse it. It must not read the body. */
@@ -46,7 +46,7 @@ function byToken(users: readonly AdminUser[]): (request: Request) => User | unde
   // A token read from a file ends in a line break, which no header can carry.
   const known = users.map(({ name, role, token }: AdminUser) => ({
     user: { name, role },
-    digest: digest(token.trim()),
+    digest: digest(token!.trim()),
   }))
   if (new Set(known.map((each) => each.digest.toHex())).size < known.length) {
     throw new InputError('Two users have the same token, so the audit could not tell them apart. Give each its own.')

@@ -17,7 +17,11 @@ export const User = v.object({ name: v.pipe(text, v.nonEmpty()), role: Role })
 export const ErrorBody = v.object({ error: v.object({ code: text, message: text, requestId: text }) })
 
 /** Text as a person types it, which goes through the cache's `parseKey`, or a number, an array or an object. */
-export type KeyInput = string | number | KeyInput[] | { [name: string]: KeyInput }
+export type KeyInput = string | number | KeyParts | KeyFields
+interface KeyParts extends Array<KeyInput> {}
+interface KeyFields {
+  [name: string]: KeyInput
+}
 
 /** Only the outside is checked here: `keyId` knows the rest, and explains it better. */
 export const KeyInput = doc(

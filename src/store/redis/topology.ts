@@ -42,7 +42,13 @@ export function singlePrimary(
 ): Topology {
   const { timeout, plan } = context
   const common = { timeout, create: () => new Primary(timeout, plan.kind), changed: () => context.changed() }
-  const home = new Line({ ...common, dial: (link) => dial(link).then(() => context.subscribe(link)) })
+  const home = new Line({
+    ...common,
+    dial: (link) =>
+      dial(link)
+        .then(() => context.subscribe(link))
+        .then(() => link.gather()),
+  })
   const entries = new Line({ ...common, dial })
   return {
     sharded: false,

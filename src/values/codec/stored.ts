@@ -1,3 +1,4 @@
+/// <reference lib="esnext.temporal" preserve="true" />
 type Primitive = string | number | bigint | boolean | null | undefined | void
 
 /** What comes back as the type it went in as. */

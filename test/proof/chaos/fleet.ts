@@ -53,8 +53,16 @@ export class Worker {
     const span = { start: this.completeUntil, end: this.#now() }
     this.#record({ type: 'fault', what: `${this.options.name} left unreported calls`, ...span })
     this.#record({
-      ...{ type: 'change', by: this.options.name, call: 'rollback', schema: this.options.role.schema, ...span },
-      ...{ scopes: [nameOf('reports')], effect: 'restores', cutoff: span.start, confirmed: false, error: 'Crash' },
+      type: 'change',
+      by: this.options.name,
+      call: 'rollback',
+      schema: this.options.role.schema,
+      ...span,
+      scopes: [nameOf('reports')],
+      effect: 'restores',
+      cutoff: span.start,
+      confirmed: false,
+      error: 'Crash',
     })
     this.completeUntil = Infinity
   }
@@ -83,7 +91,7 @@ export class Fleet implements AsyncDisposable {
         { ...shared, readsPerSecond, name: `w${started}`, seed: shared.seed + ++started, role },
         ...rest,
       )
-      worker.failed.catch(reject)
+      worker.failed.catch((error) => reject(error))
       worker.process.child.on('message', ({ login }: any) => login && this.tellAll('learn', login).catch(reject))
       return worker
     }

@@ -24,8 +24,15 @@ const FLEET_SIZE = 4
 const TIMING = { slack: 500, recovery: 5000 }
 const RECOVERY_LIMIT_MS = 60_000
 const PLAN: Plan = {
-  ...{ kinds: [...KINDS], keys: 12, tags: 4, ttl: 15_000, loadTime: 30, loadTimeout: 3000 },
-  ...{ failures: 0.002, cramped: false, insertEvery: 500 },
+  kinds: [...KINDS],
+  keys: 12,
+  tags: 4,
+  ttl: 15_000,
+  loadTime: 30,
+  loadTimeout: 3000,
+  failures: 0.002,
+  cramped: false,
+  insertEvery: 500,
 }
 
 /** A fleet of real processes on real servers, under faults, with every call checked. */

@@ -34,8 +34,19 @@ const weighted = (weights: Partial<Record<CallName, number>>) =>
   Object.entries(weights).flatMap(([call, weight]) => Array<CallName>(weight).fill(call as CallName))
 const READ_MIX = weighted({ getEntry: 500, get: 300, getMany: 150, peek: 45, abortedGet: 3, warm: 1, inspect: 1 })
 const CHANGE_MIX = weighted({
-  ...{ invalidate: 200, invalidateMany: 30, invalidateByName: 30, set: 100, write: 50, refresh: 100, rollback: 50 },
-  ...{ expire: 30, invalidateTag: 30, clear: 6, clearAll: 1, refreshAll: 3, refreshTag: 3 },
+  invalidate: 200,
+  invalidateMany: 30,
+  invalidateByName: 30,
+  set: 100,
+  write: 50,
+  refresh: 100,
+  rollback: 50,
+  expire: 30,
+  invalidateTag: 30,
+  clear: 6,
+  clearAll: 1,
+  refreshAll: 3,
+  refreshTag: 3,
 })
 
 const { name, target, origin, seed, plan, role, readsPerSecond, changesPerSecond }: WorkerOptions = JSON.parse(
