@@ -12,6 +12,7 @@ import type { Tags } from '../coherence/marks.ts'
  * nothing, as it does in most entries.
  */
 
+const FORMAT = 'cf1 '
 export const NONE = '-'
 export const NO_TAGS: Tags = Object.freeze([])
 const NO_SECTIONS: readonly Section[] = []
@@ -98,7 +99,7 @@ export function endOf(entry: StoredEntry): number {
 }
 
 export function formatEntry(stamp: string, e: StoredEntry): string {
-  let text = `cf1 ${stamp} ${e.lineage} ${e.epoch} ${e.generation} `
+  let text = `${FORMAT}${stamp} ${e.lineage} ${e.epoch} ${e.generation} `
   if (e.fence + e.ticket + e.switched + e.expired + e.keepUntil > 0) {
     text += `+${e.fence} ${e.ticket} ${e.switched} ${e.expired} ${e.keepUntil} `
   }
@@ -115,8 +116,9 @@ class Scanner {
   readonly #text: string
   #at = 0
 
-  constructor(text: string) {
+  constructor(text: string, at: number) {
     this.#text = text
+    this.#at = at
   }
 
   get done(): boolean {
@@ -134,24 +136,35 @@ class Scanner {
     return true
   }
 
-  /** The text up to `separator`. Only a line may run to the end. */
-  until(separator: string): string {
-    const start = this.#at
-    let end = this.#text.indexOf(separator, start)
+  /** Steps past `separator`, and returns where it stood. Only a line may run to the end. */
+  pass(separator: string): number {
+    let end = this.#text.indexOf(separator, this.#at)
     if (end < 0 && separator === '\n') end = this.#text.length
-    if (end <= start) throw new CorruptEntryError('a field is missing')
+    if (end <= this.#at) throw new CorruptEntryError('a field is missing')
     this.#at = end + 1
-    return this.#text.slice(start, end)
+    return end
+  }
+
+  until(separator: string): string {
+    return this.#text.slice(this.#at, this.pass(separator))
+  }
+
+  /** As `until`, for a field that is mostly `NONE`. */
+  optional(separator: string): string {
+    if (this.#text[this.#at + 1] !== separator || this.#text[this.#at] !== NONE) return this.until(separator)
+    this.#at += 2
+    return NONE
   }
 
   integer(): number {
     const text = this.#text
-    let at = this.#at
+    const start = this.#at
+    let at = start
     let value = 0
     for (let digit; at < text.length && (digit = text.charCodeAt(at) - 48) >= 0 && digit <= 9; at++) {
       value = value * 10 + digit
     }
-    if (at === this.#at || at === text.length) throw new CorruptEntryError('a number is missing')
+    if (at === start || at === text.length) throw new CorruptEntryError('a number is missing')
     this.#at = at + 1
     return value
   }
@@ -159,9 +172,9 @@ class Scanner {
 
 /** Throws on anything that `formatEntry` did not write. */
 export function parseEntry(text: string): StoredEntry {
-  const scanner = new Scanner(text)
-  if (scanner.until(' ') !== 'cf1') throw new CorruptEntryError('it is not an entry of format 1')
-  scanner.until(' ')
+  if (!text.startsWith(FORMAT)) throw new CorruptEntryError('it is not an entry of format 1')
+  const scanner = new Scanner(text, FORMAT.length)
+  scanner.pass(' ')
   const entry = newEntry(scanner.until(' '), scanner.until(' '), scanner.until(' '))
   if (scanner.skips('+')) {
     entry.fence = scanner.integer()
@@ -195,8 +208,8 @@ function parseSection(scanner: Scanner): Section {
     storedAt: scanner.integer(),
     ttl: scanner.integer(),
     keep: scanner.integer(),
-    rowVersion: scanner.until(' '),
-    tags: parseTags(scanner.until('\t')),
+    rowVersion: scanner.optional(' '),
+    tags: parseTags(scanner.optional('\t')),
     body: scanner.until('\n'),
   }
 }

@@ -49,7 +49,7 @@ export class Flight implements Awaited {
   readonly redisKey: string
   /** A reload in the background, which nobody waits for. */
   readonly revalidates: boolean
-  waiters: Waiter[] = []
+  waiters: Waiter[]
   loading: Loading | undefined = undefined
   outer: Loading | undefined = undefined
   alone = false
@@ -58,11 +58,13 @@ export class Flight implements Awaited {
   /** Callers from before this sequence began before that drop was confirmed. */
   passed = 0
 
-  constructor(space: Space, key: unknown, id: string, revalidates: boolean) {
+  constructor(space: Space, key: unknown, id: string, revalidates: boolean, waiter: Waiter) {
     this.key = copyKey(key)
     this.id = id
     this.redisKey = space.redisKey(id)
     this.revalidates = revalidates
+    // After a run of slow loads V8 would allocate a literal that lasts in the old generation, and its caller with it.
+    this.waiters = [waiter].slice()
   }
 
   get label(): string {

@@ -9,6 +9,14 @@ import { Lookups } from './lookups.ts'
 import type { Space } from './space.ts'
 import type { Load } from './types.ts'
 
+/** If the waiter is a loader's, notes that this load waits for the flight, or returns the cycle that it would close. */
+function nest(flight: Flight, { caller: { scope } }: Waiter): Awaited[] | undefined {
+  if (!(scope instanceof Loading) || scope.ended) return undefined
+  const cycle = scope.waitFor(flight)
+  if (cycle === undefined) flight.outer = scope
+  return cycle
+}
+
 /** One cache's reads in flight: who shares one, and who may take its result. */
 export class Flights {
   readonly filler: Filler
@@ -26,17 +34,17 @@ export class Flights {
   /** Answers `waiter` from L2 or the source. */
   board(key: unknown, id: string, waiter: Waiter): void {
     const shared = this.#reads.get(id)
-    const flight = shared ?? new Flight(this.#space, key, id, false)
-    const { scope } = waiter.caller
-    if (scope instanceof Loading && !scope.ended) {
-      const cycle = scope.waitFor(flight)
-      if (cycle) return this.#breakCycle(flight, cycle, waiter)
-      flight.outer = scope
-    }
-    flight.waiters.push(waiter)
-    if (shared !== undefined) return
+    if (shared === undefined) return this.#lookups.start(this.#open(key, id, waiter))
+    const cycle = nest(shared, waiter)
+    if (cycle === undefined) shared.waiters.push(waiter)
+    else this.#breakCycle(shared, cycle, waiter)
+  }
+
+  #open(key: unknown, id: string, waiter: Waiter): Flight {
+    const flight = new Flight(this.#space, key, id, false, waiter)
+    nest(flight, waiter)
     this.#reads.set(id, flight)
-    this.#lookups.start(flight)
+    return flight
   }
 
   /** A cycle through a call of `loadMany` may be none at all between its keys, which a load of this key alone shows. */
@@ -45,11 +53,9 @@ export class Flights {
       const path = cycle.map((read) => read.label).join(' → ')
       return waiter.reject(new CycleError(`A loader waits for its own result: ${path}.`))
     }
-    const flight = Object.assign(new Flight(this.#space, shared.key, shared.id, false), { alone: true })
-    this.#detach(shared)
     shared.voided = true
-    this.#reads.set(flight.id, flight)
-    this.board(flight.key, flight.id, waiter)
+    const flight = this.#open(shared.key, shared.id, waiter)
+    flight.alone = true
     // Redis is left out, since the load lease there is the batch's.
     this.miss(flight, undefined)
   }
@@ -58,9 +64,8 @@ export class Flights {
   revalidate(key: unknown, id: string, load: Load<any, unknown> | undefined): void {
     const space = this.#space
     if (this.#revalidations.get(id) || !(space.loads || load) || space.backoff.holding(id)) return
-    const flight = new Flight(space, key, id, true)
     const { promise, resolve, reject } = Promise.withResolvers<unknown>()
-    flight.waiters.push({ caller: new Caller(space, load, false), resolve, reject })
+    const flight = new Flight(space, key, id, true, { caller: new Caller(space, load, false), resolve, reject })
     this.#revalidations.set(id, flight)
     space.runtime.background(promise)
     this.#lookups.start(flight)
