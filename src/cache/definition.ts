@@ -6,6 +6,7 @@ import { refreshAll } from './bulk-refresh.ts'
 import { warm } from './bulk.ts'
 import { inspect } from './inspect.ts'
 import type { Item } from './item.ts'
+import type { L1 } from './l1.ts'
 import { entryOf, listOfKeys, valueOf } from './reader.ts'
 import { expire, refresh, rollback, set } from './replace.ts'
 import { currentScope } from './scope.ts'
@@ -33,7 +34,7 @@ export function spaceOf(definition: Definition<any, any, any>): Space {
 export class Definition<K, V, R = Stored<V>> {
   readonly name: string
   readonly #space: Space
-  readonly #items: ReadonlyMap<unknown, Item | undefined>
+  readonly #l1: L1 | undefined
   readonly #view: View
   readonly #marks: Marks
   readonly #clock: Clock
@@ -42,7 +43,7 @@ export class Definition<K, V, R = Stored<V>> {
   constructor(space: Space) {
     this.name = space.name
     this.#space = space
-    this.#items = space.l1?.byKey ?? new Map()
+    this.#l1 = space.l1
     this.#view = space.runtime.view
     this.#marks = this.#view.marks
     this.#clock = space.runtime.clock
@@ -145,7 +146,7 @@ export class Definition<K, V, R = Stored<V>> {
 
   /** The L1 hit that needs nothing but its value: fresh, under a live L1 lease, and with no new mark to check. */
   #quiet(key: K): Item | undefined {
-    const item = this.#items.get(key)
+    const item = this.#l1?.find(key)
     if (item === undefined || item.revision !== this.#marks.revision) return undefined
     const now = this.#clock.now()
     if (now >= item.quietUntil || now >= this.#view.trustedUntil || currentScope() !== undefined) return undefined

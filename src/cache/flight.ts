@@ -1,7 +1,7 @@
 import { AsyncResource } from 'node:async_hooks'
 import type { Step } from './cells.ts'
 import type { Found } from './item.ts'
-import { copyKey } from './key-copy.ts'
+import { copyKey } from '../values/key-shape.ts'
 import type { Awaited, Loading } from './loading.ts'
 import { currentScope } from './scope.ts'
 import type { Space } from './space.ts'

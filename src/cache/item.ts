@@ -24,7 +24,7 @@ export class Item {
   revision = -1
   /** What an L1 hit returns, made on the first. */
   promise: Promise<unknown> | undefined = undefined
-  /** The primitive key under which L1 finds it without computing the id. */
+  /** The key under which L1 finds it without computing the id. */
   alias: unknown = undefined
   uses = 0
   inMain = false

@@ -1,4 +1,5 @@
 import { ChurnMap } from '../base/churn-map.ts'
+import { copyKey, hashKey, isSameKey } from '../values/key-shape.ts'
 import type { Item } from './item.ts'
 
 /** The cap on L1 bytes over all caches of an instance. */
@@ -46,6 +47,8 @@ class Queue {
   }
 }
 
+type Removal = 'delete' | 'vacate'
+
 const PROBATION_SHARE = 0.1
 const MOST_USES = 3
 
@@ -54,12 +57,12 @@ const MOST_USES = 3
  * if it is read again, so a scan cannot flush the hot keys. A hit only counts a use; it moves nothing.
  */
 export class L1 {
-  readonly #byKey = new ChurnMap<unknown, Item>()
-  /** Items by the primitive key that last found them. */
-  readonly byKey: ReadonlyMap<unknown, Item | undefined> = this.#byKey.map
   bytes = 0
   evictions = 0
   readonly #byId = new ChurnMap<string, Item>()
+  /** Items by the key that last found them, which spares a hit the making of the id. An object goes by its hash. */
+  readonly #byKey = new ChurnMap<unknown, Item>()
+  readonly #byHash = new ChurnMap<number, Item>()
   readonly #maxEntries: number
   readonly #maxBytes: number
   readonly #budget: Budget
@@ -84,11 +87,19 @@ export class L1 {
     return this.#byId.map.get(id)
   }
 
+  /** The item that `alias` has tied to this key, which need not be a valid one. */
+  find(key: unknown): Item | undefined {
+    if (typeof key !== 'object') return this.#byKey.map.get(key)
+    const item = this.#byHash.map.get(hashKey(key))
+    return item !== undefined && isSameKey(item.alias, key) ? item : undefined
+  }
+
   alias(item: Item, key: unknown): void {
-    if (item.alias === key || typeof key === 'object') return
-    if (item.alias !== undefined) this.#byKey.vacate(item.alias)
-    item.alias = key
-    this.#byKey.set(key, item)
+    if (item.alias === key || (typeof key === 'object' && this.find(key) === item)) return
+    this.#unalias(item, 'vacate')
+    item.alias = copyKey(key)
+    if (typeof key === 'object') this.#byHash.set(hashKey(key), item)
+    else this.#byKey.set(key, item)
   }
 
   put(item: Item, key: unknown): void {
@@ -98,7 +109,7 @@ export class L1 {
     item.inMain = this.#ghosts.has(item.id) || this.#olderGhosts.has(item.id)
     this.#queueOf(item).push(item)
     this.#byId.set(item.id, item)
-    this.alias(item, key)
+    if (typeof key !== 'object') this.alias(item, key)
     this.#count(item.bytes)
     this.#budget.enforce()
   }
@@ -113,6 +124,7 @@ export class L1 {
   clear(): void {
     this.#byId.clear()
     this.#byKey.clear()
+    this.#byHash.clear()
     this.#probation = new Queue()
     this.#main = new Queue()
     this.#count(-this.bytes)
@@ -140,11 +152,16 @@ export class L1 {
     return item.inMain ? this.#main : this.#probation
   }
 
-  #remove(item: Item, how: 'delete' | 'vacate'): void {
+  #remove(item: Item, how: Removal): void {
     this.#queueOf(item).remove(item)
     this.#byId[how](item.id)
-    if (item.alias !== undefined) this.#byKey[how](item.alias)
+    this.#unalias(item, how)
     this.#count(-item.bytes)
+  }
+
+  #unalias({ alias }: Item, how: Removal): void {
+    if (typeof alias === 'object') this.#byHash[how](hashKey(alias))
+    else if (alias !== undefined) this.#byKey[how](alias)
   }
 
   #haunt(id: string): void {

@@ -187,7 +187,7 @@ export class Reader {
 
   #idOf(key: unknown): string {
     const space = this.#space
-    return (space.keyring && space.l1?.byKey.get(key)?.id) ?? space.idOf(key)
+    return (space.keyring && space.l1?.find(key)?.id) ?? space.idOf(key)
   }
 
   #check(options: GetOptions<unknown, unknown>): void {

@@ -3,7 +3,7 @@ import { Timeouts } from '../base/timeouts.ts'
 import { NO_TAGS } from './entry.ts'
 import type { Waiter } from './flight.ts'
 import type { Found, Item } from './item.ts'
-import { copyKey } from './key-copy.ts'
+import { copyKey } from '../values/key-shape.ts'
 import type { Space } from './space.ts'
 
 /** Faults of the program, which a stale value would only hide. */

@@ -3,7 +3,7 @@ import { messageOf, StoreError, WriteNotConfirmedError, WriteNotStartedError } f
 import { checkFunction } from '../values/options.ts'
 import { checkChange, type Change } from './changes.ts'
 import { INVALIDATE_OPTIONS, noticesFor } from './invalidator.ts'
-import { copyKey } from './key-copy.ts'
+import { copyKey } from '../values/key-shape.ts'
 import type { Space } from './space.ts'
 import type { InvalidateOptions } from './types.ts'
 

@@ -223,3 +223,14 @@ test('createCache alone runs on the embedded store, and refuses calls once dispo
   for (const call of ['get', 'invalidate', 'refresh', 'inspect'])
     await expect(users[call](1)).rejects.toThrow(ClosedError)
 })
+
+test('object keys that hash alike, or that their caller changes, keep their own values in L1', async () => {
+  const a = createWorld().rows({ load: (key) => JSON.stringify(key) })
+  const key = { id: 1 }
+  for (const _ of range(3)) {
+    for (const id of [1, 1.5, 2 ** 32 + 1]) expect(await a.get(Object.assign(key, { id }))).toBe(`{"id":${id}}`)
+    expect(await a.get({ other: 1 })).toBe('{"other":1}')
+  }
+  await a.invalidate({ other: 1 })
+  expect(a.peek({ other: 1 })).toBeUndefined()
+})
