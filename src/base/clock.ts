@@ -19,7 +19,7 @@ export interface Clock {
   endOfTurn(task: () => void): void
 }
 
-const LONGEST_TIMER_MS = 2 ** 31 - 1
+export const LONGEST_TIMER_MS = 2 ** 31 - 1
 
 /** A timer made inside a request would keep that request's `AsyncLocalStorage` stores alive. */
 const rootContext = new AsyncResource('cachefence')

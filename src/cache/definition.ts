@@ -2,12 +2,12 @@ import type { Clock } from '../base/clock.ts'
 import type { Marks } from '../coherence/marks.ts'
 import type { View } from '../coherence/view.ts'
 import type { Stored } from '../values/codec.ts'
+import { listOfKeys } from '../values/options.ts'
 import { refreshAll } from './bulk-refresh.ts'
-import { warm } from './bulk.ts'
 import { inspect } from './inspect.ts'
 import type { Item } from './item.ts'
 import type { L1 } from './l1.ts'
-import { entryOf, listOfKeys, valueOf } from './reader.ts'
+import { entryOf, valueOf } from './reader.ts'
 import { expire, refresh, rollback, set } from './replace.ts'
 import { currentScope } from './scope.ts'
 import type { Space, Stats } from './space.ts'
@@ -21,6 +21,7 @@ import type {
   InvalidateOptions,
   SetOptions,
 } from './types.ts'
+import { warm } from './warm.ts'
 import { write } from './write.ts'
 
 const spaces = new WeakMap<object, Space>()

@@ -1,6 +1,5 @@
 import { abortable } from '../base/async.ts'
-import { InputError } from '../base/errors.ts'
-import { checkFunction, checkOptions, kindOf } from '../values/options.ts'
+import { checkFunction, checkOptions, checkSignal, listOfKeys } from '../values/options.ts'
 import { Caller, type Waiter } from './flight.ts'
 import { Item, type Found } from './item.ts'
 import { currentScope, type Scope } from './scope.ts'
@@ -196,15 +195,4 @@ export class Reader {
     checkSignal(options.signal)
     options.signal?.throwIfAborted()
   }
-}
-
-export function checkSignal(signal: unknown): void {
-  if (signal === undefined || signal instanceof AbortSignal) return
-  throw new InputError(`signal must be an AbortSignal, such as AbortSignal.timeout(500), not ${kindOf(signal)}.`)
-}
-
-/** A private list of the keys. A string is iterable too, but would be read letter by letter. */
-export function listOfKeys(keys: Iterable<unknown>, call: string): unknown[] {
-  if (typeof keys === 'object' && keys !== null && Symbol.iterator in keys) return [...keys]
-  throw new InputError(`${call} takes a list of keys, such as [1, 2, 3], not ${kindOf(keys)}.`)
 }

@@ -1,7 +1,7 @@
+import { LONGEST_TIMER_MS } from '../base/clock.ts'
 import { scrubServers, type ScrubReport } from '../store/redis/scrub.ts'
 import { parseDuration, type Duration } from '../values/duration.ts'
-import { checkOptions } from '../values/options.ts'
-import { checkSignal } from './reader.ts'
+import { checkOptions, checkSignal } from '../values/options.ts'
 import type { Runtime } from './runtime.ts'
 
 export interface ScrubOptions {
@@ -16,7 +16,7 @@ export async function scrub(runtime: Runtime, options: ScrubOptions | undefined)
   runtime.checkOpen()
   checkOptions(options, ['timeout', 'signal'], 'scrub')
   checkSignal(options?.signal)
-  const timeout = AbortSignal.timeout(Math.min(parseDuration(options?.timeout ?? '10m', 'timeout'), 2 ** 31 - 1))
+  const timeout = AbortSignal.timeout(Math.min(parseDuration(options?.timeout ?? '10m', 'timeout'), LONGEST_TIMER_MS))
   const signal = options?.signal ? AbortSignal.any([timeout, options.signal]) : timeout
   if (runtime.redis === undefined) return { complete: true, nodes: [] }
   await runtime.sweeper.sweepIndexes(signal)

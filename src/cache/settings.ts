@@ -46,12 +46,12 @@ export interface Settings extends Pick<AnyOptions, keyof typeof FUNCTIONS | 'cod
 }
 
 /** Names an option in an error. */
-type Naming = (option: string) => string
+type Label = (option: string) => string
 
 export function parseSettings(options: AnyOptions, local: boolean): Settings {
   checkOptions(options ?? null, OPTIONS, 'define')
   const name = checkName(options.name, 'The name of a cache')
-  const of: Naming = (option) => `${option} of '${name}'`
+  const of: Label = (option) => `${option} of '${name}'`
   for (const [option, example] of Object.entries(FUNCTIONS)) {
     checkFunction(options[option as keyof typeof FUNCTIONS], of(option), example)
   }
@@ -98,7 +98,7 @@ export function parseSettings(options: AnyOptions, local: boolean): Settings {
   }
 }
 
-function parseL1(l1: AnyOptions['l1'], of: Naming): Settings['l1'] {
+function parseL1(l1: AnyOptions['l1'], of: Label): Settings['l1'] {
   if (l1 === false) return undefined
   checkOptions(l1, ['maxEntries', 'maxBytes', 'ttl'], of('l1'))
   return {
@@ -108,7 +108,7 @@ function parseL1(l1: AnyOptions['l1'], of: Naming): Settings['l1'] {
   }
 }
 
-function parseFilter(filter: AnyOptions['filter'], of: Naming): Settings['filter'] {
+function parseFilter(filter: AnyOptions['filter'], of: Label): Settings['filter'] {
   if (filter === undefined) return undefined
   checkOptions(filter, ['keys', 'capacity', 'errorRate', 'rebuild'], of('filter'))
   checkFunction(filter.keys ?? null, of('filter.keys'), '() => db.allUserIds()')
@@ -120,7 +120,7 @@ function parseFilter(filter: AnyOptions['filter'], of: Naming): Settings['filter
   }
 }
 
-function parseAdopt(adopt: AnyOptions['adopt'], ttl: number, of: Naming): Settings['adopt'] {
+function parseAdopt(adopt: AnyOptions['adopt'], ttl: number, of: Label): Settings['adopt'] {
   if (adopt === undefined) return undefined
   checkOptions(adopt, ['key', 'decode', 'for'], of('adopt'))
   const { key, decode = (text: string): unknown => JSON.parse(text) } = adopt
@@ -131,7 +131,7 @@ function parseAdopt(adopt: AnyOptions['adopt'], ttl: number, of: Naming): Settin
   return { key, decode, window: adopt.for === undefined ? ttl : parseDuration(adopt.for, of('adopt.for')) }
 }
 
-function parseCodec(codec: AnyOptions['codec'], of: Naming): Settings['codec'] {
+function parseCodec(codec: AnyOptions['codec'], of: Label): Settings['codec'] {
   if (codec === undefined || (typeof codec?.encode === 'function' && typeof codec.decode === 'function')) return codec
   throw new InputError(
     `${of('codec')} needs two functions, such as { encode: (user) => user.toJSON(), decode: (data) => new User(data) }.`,

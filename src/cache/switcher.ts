@@ -3,8 +3,9 @@ import { NoPreviousValueError, StoreError } from '../base/errors.ts'
 import type { Packed } from './contents.ts'
 import { sameGeneration, type Slot } from './entries.ts'
 import { currentOf, endOf, NO_LEASE, previousOf, type Section, type StoredEntry } from './entry.ts'
+import { readFloor } from './floors.ts'
 import { noticesFor, notConfirmed } from './invalidator.ts'
-import { isLower, readFloor } from './row-version.ts'
+import { isLower } from './row-version.ts'
 import type { Space } from './space.ts'
 
 /** How long a generation is kept for a step that is about to follow. */

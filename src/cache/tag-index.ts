@@ -1,5 +1,5 @@
 import { Batcher } from '../base/batcher.ts'
-import type { Listing } from '../store/port.ts'
+import { pagesOf, type Listing } from '../store/port.ts'
 import type { Runtime } from './runtime.ts'
 
 const BATCH = 500
@@ -27,24 +27,16 @@ export class TagIndex {
   }
 
   /** Pages of Redis keys. A key may come twice, or no longer carry the tag. */
-  async *walk(tag: string): AsyncGenerator<string[]> {
-    let cursor = ''
-    do {
-      const page = await this.#runtime.store.listed(this.#indexOf(tag), cursor)
-      cursor = page.cursor
-      yield page.keys
-    } while (cursor !== '')
+  walk(tag: string): AsyncGenerator<string[]> {
+    return pagesOf((cursor) => this.#runtime.store.listed(this.#indexOf(tag), cursor))
   }
 
   /** Pages of the tags that have an index. */
   async *tags(): AsyncGenerator<string[]> {
     const start = this.#indexOf('')
-    let cursor = ''
-    do {
-      const page = await this.#runtime.store.scan(start, cursor)
-      cursor = page.cursor
-      yield page.keys.map((key) => key.slice(start.length))
-    } while (cursor !== '')
+    for await (const keys of pagesOf((cursor) => this.#runtime.store.scan(start, cursor))) {
+      yield keys.map((key) => key.slice(start.length))
+    }
   }
 
   #indexOf(tag: string): string {

@@ -1,4 +1,5 @@
 import { ALL_CACHES } from '../coherence/marks.ts'
+import { pagesOf } from '../store/port.ts'
 import type { Section } from './entry.ts'
 import { parseRedisKey } from './naming.ts'
 import type { Runtime } from './runtime.ts'
@@ -15,15 +16,12 @@ export interface LiveEntry {
 /** Pages of the Redis keys of one cache's entries, or of all. A key may come twice, and a page may be empty. */
 export async function* scanKeys({ store, prefix }: Runtime, cache: string): AsyncGenerator<string[]> {
   const all = cache === ALL_CACHES
-  let cursor = ''
-  do {
-    const page = await store.scan(all ? `${prefix}:` : `${prefix}:${cache}:`, cursor)
-    cursor = page.cursor
-    yield page.keys.filter((key) => {
+  for await (const keys of pagesOf((cursor) => store.scan(all ? `${prefix}:` : `${prefix}:${cache}:`, cursor))) {
+    yield keys.filter((key) => {
       const owner = parseRedisKey(prefix, key)?.cache
       return all ? owner !== undefined : owner === cache
     })
-  } while (cursor !== '')
+  }
 }
 
 /** What these Redis keys hold for the caches defined here, leaving out what is void or does not decode. */

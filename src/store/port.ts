@@ -157,6 +157,16 @@ export interface Page {
   cursor: string
 }
 
+/** The keys of each step of a walk. */
+export async function* pagesOf(step: (cursor: string) => Promise<Page>): AsyncGenerator<string[]> {
+  let cursor = ''
+  do {
+    const page = await step(cursor)
+    cursor = page.cursor
+    yield page.keys
+  } while (cursor !== '')
+}
+
 /** The channel on which records are published. */
 export const LOG_CHANNEL = 'log'
 

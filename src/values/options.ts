@@ -116,3 +116,14 @@ export function checkTags(tags: unknown): readonly string[] {
   }
   return tags
 }
+
+export function checkSignal(signal: unknown): void {
+  if (signal === undefined || signal instanceof AbortSignal) return
+  throw new InputError(`signal must be an AbortSignal, such as AbortSignal.timeout(500), not ${kindOf(signal)}.`)
+}
+
+/** A private list of the keys. A string is iterable too, but would be read letter by letter. */
+export function listOfKeys(keys: Iterable<unknown>, call: string): unknown[] {
+  if (typeof keys === 'object' && keys !== null && Symbol.iterator in keys) return [...keys]
+  throw new InputError(`${call} takes a list of keys, such as [1, 2, 3], not ${kindOf(keys)}.`)
+}

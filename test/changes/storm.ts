@@ -6,7 +6,7 @@ import { startProxy } from '../support/proxy.ts'
 import { startRedis } from '../support/redis.ts'
 import { instance } from './fixture.ts'
 
-export const STORM_KEYS = 5000
+const STORM_KEYS = 5000
 export const STORM_TABLES = { items: { cache: 'item', key: 'id' } }
 export const STORM_TIMEOUT = 240_000
 const WRITES = 10_000

@@ -5,7 +5,7 @@ import type { RedisTarget } from '../../src/store/redis/store.ts'
 import { waitFor } from '../support/process.ts'
 import { range, uniquePrefix } from './support.ts'
 
-export const CONCURRENCY = 4
+const CONCURRENCY = 4
 
 /** A table of rows, each a revision number, and three instances that cache it: two with an L1 and one without. */
 export async function openCatalogue(redis: RedisTarget, { size = 120, timeout = '10s' } = {}) {

@@ -18,7 +18,7 @@ export interface KeyspaceState {
   bytes: number
 }
 
-export const DEFAULT_MAX_BYTES = 256 * 2 ** 20
+const DEFAULT_MAX_BYTES = 256 * 2 ** 20
 /** About what the heap spends on a key besides its text. */
 const SLOT_OVERHEAD = 150
 /** Eviction frees a little more than it must, so that it does not run on every write. */

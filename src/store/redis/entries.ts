@@ -7,7 +7,7 @@ import type { Topology } from './topology.ts'
 type SwapReply = [version: number, head: string | null, ...outcomes: (string | number | null)[]]
 
 /** Reads and swaps. On one primary a batch is one command; on a Cluster, one write of many commands to each shard. */
-export class Entries {
+export class EntrySteps {
   readonly #topology: Topology
   readonly #names: Names
   readonly #limit: number

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import type { Redis } from 'ioredis'
 import { CacheError, messageOf } from '../../base/errors.ts'
 import { parseInfo, type Info } from './lineage.ts'
-import { controlScript } from './lua/record.ts'
+import { TRIM_LOG } from './lua/control.ts'
 import { Names } from './names.ts'
 import { connectNodes, type RedisServerNode } from './nodes.ts'
 import type { RedisTarget } from './target.ts'
@@ -49,17 +49,6 @@ export interface ScrubRequest {
   /** Ends the waiting. */
   signal: AbortSignal
 }
-
-const TRIM_LOG = controlScript(`
--- Drops the log's records from before a position. A member that still needs them finds a gap, and empties its L1.
--- ARGV: that position's epoch, and the position.
-if ARGV[3] ~= epoch then return 0 end
-for _ = 1, redis.call('LLEN', LOG) - (position - ARGV[4] + 1) do
-  bytes = math.max(bytes - #redis.call('LPOP', LOG), 0)
-end
-saveHead()
-return 1
-`)
 
 interface File {
   field: 'aof' | 'rdb'

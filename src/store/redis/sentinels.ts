@@ -36,7 +36,7 @@ export function termOf({ host, port, configEpoch }: Naming): string {
 }
 
 /** The naming of more than half of all sentinels. Any two majorities share a sentinel, which never goes back. */
-export function sentinelMajority(votes: readonly Vote[]): Naming | undefined {
+function sentinelMajority(votes: readonly Vote[]): Naming | undefined {
   const electorate = Math.max(...votes.map((vote) => vote.electorate))
   const camps = Map.groupBy(votes, (vote) => termOf(vote.naming)).values()
   return camps.find((camp) => new Set(camp.map((vote) => vote.voter)).size > electorate / 2)?.[0]?.naming

@@ -6,7 +6,7 @@ import { Primary, type Server } from './primary.ts'
  * A slot can leave a node, lose an invalidation elsewhere and come back with entries of this node's old lineage. Taking
  * in a slot gives the node a new configuration epoch, so that is part of its lineage.
  */
-export function slotHistory(info: Info): string {
+function slotHistory(info: Info): string {
   return info('cluster_my_epoch') ?? ''
 }
 

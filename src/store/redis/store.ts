@@ -3,7 +3,7 @@ import { StoreError } from '../../base/errors.ts'
 import type { OpenStore, Store, StoreListener } from '../port.ts'
 import { ClusterTopology } from './cluster.ts'
 import { ControlSteps } from './control.ts'
-import { Entries } from './entries.ts'
+import { EntrySteps } from './entries.ts'
 import { list, listed, unlist } from './indexes.ts'
 import { Names } from './names.ts'
 import { scan } from './scan.ts'
@@ -43,7 +43,7 @@ function open(plan: Plan, timeout: number, names: Names, listener: StoreListener
     else listener.up()
   }
   const topology = TOPOLOGIES[plan.kind]({ plan, names, timeout, changed, subscribe: subscriptions.attach })
-  const entries = new Entries(topology, names)
+  const entries = new EntrySteps(topology, names)
   const control = new ControlSteps(topology, names)
   /** While one line is down the whole store is, so the others must not be used either. */
   const step =

@@ -17,7 +17,7 @@ export interface Scene {
 export type Faults = Record<string, (scene: Scene) => Promise<unknown>>
 
 /** Some are shorter than the L1 lease and some longer. */
-export const aWhile = (random: Random) => sleep(random.scale(100, 2000))
+const aWhile = (random: Random) => sleep(random.scale(100, 2000))
 
 export const patiently = <Value>(what: string, condition: () => Promise<Value>) =>
   waitFor(condition, { what, timeout: 90_000, interval: 100 })

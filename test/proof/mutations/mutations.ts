@@ -26,7 +26,7 @@ export const CORE_MUTATIONS = {
 } satisfies Record<string, Mutation>
 
 /** These are in the Redis store, so only a chaos run can catch them. */
-export const STORE_MUTATIONS = {
+const STORE_MUTATIONS = {
   'replication id': ['src/store/redis/lineage.ts', /function replicationId\(.*\{/, "$& return ''"],
   'sentinel majority': ['src/store/redis/sentinel.ts', /function stillNamed\(.*\{/, '$& return true'],
 } satisfies Record<string, Mutation>

@@ -6,7 +6,7 @@ import type { Process, World } from './world.ts'
 
 const TIMEOUT_MS = 500
 /** The longest that a message takes on a healthy link. */
-export const LATENCY_MS = 2
+const LATENCY_MS = 2
 
 /** A step's work in Redis: each part is atomic, runs after the one before, and may be the last that gets through. */
 export type Parts = (() => void)[]

@@ -37,7 +37,7 @@ export interface Role {
 }
 
 export const FALLBACK = 'fallback'
-export const CRAMPED_CONCURRENCY = 2
+const CRAMPED_CONCURRENCY = 2
 const JITTER = 0.15
 const REFRESH_AHEAD = 0.2
 

@@ -121,3 +121,14 @@ local taken = redis.call('ZRANGE', JOBS, '-inf', digits(now), 'BYSCORE', 'LIMIT'
 for _, job in ipairs(taken) do redis.call('ZADD', JOBS, digits(now + hide), job) end
 return taken
 `)
+
+export const TRIM_LOG = controlScript(`
+-- Drops the log's records from before a position. A member that still needs them finds a gap, and empties its L1.
+-- ARGV: that position's epoch, and the position.
+if ARGV[3] ~= epoch then return 0 end
+for _ = 1, redis.call('LLEN', LOG) - (position - ARGV[4] + 1) do
+  bytes = math.max(bytes - #redis.call('LPOP', LOG), 0)
+end
+saveHead()
+return 1
+`)
