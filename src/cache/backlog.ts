@@ -2,7 +2,7 @@ import { ignore } from '../base/async.ts'
 import { StoreError } from '../base/errors.ts'
 import { ALL_CACHES } from '../coherence/marks.ts'
 import { keyId } from '../values/keys.ts'
-import type { Extras, Target } from './invalidator.ts'
+import { notRecorded, type Extras, type Target } from './invalidator.ts'
 import { isLower } from './row-version.ts'
 import type { Runtime } from './runtime.ts'
 import type { Undelivered } from './types.ts'
@@ -88,7 +88,8 @@ export class Backlog {
     if (!up || this.size === 0) return
     const retries = [...this.#debts].map(async ([name, debt]) => {
       try {
-        await invalidator.deliver(debt.target, debt.extras, true)
+        const { failure } = await invalidator.deliver(debt.target, debt.extras, true)
+        if (failure !== undefined) events.report(notRecorded(failure))
       } catch (error) {
         if (error instanceof StoreError) return
         events.report(error)

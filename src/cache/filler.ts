@@ -7,7 +7,7 @@ import type { Slot } from './entries.ts'
 import { NO_TAGS, NONE, type Section } from './entry.ts'
 import type { Caller, Flight, Landing } from './flight.ts'
 import { readFloor } from './floors.ts'
-import { LOAD_LEASE_MS, LoadLease, withLease } from './load-lease.ts'
+import { LOAD_LEASE_MS, LoadLease, TAKEN_OVER, withLease } from './load-lease.ts'
 import type { Errand, Loaded } from './source.ts'
 import type { Space } from './space.ts'
 
@@ -80,7 +80,7 @@ export class Filler {
     let loaded: Loaded | undefined
     try {
       try {
-        if (slot && space.settings.rowVersion) {
+        if ((slot || flight.alone) && space.settings.rowVersion) {
           floorSince = ++space.runtime.sequence
           floor = await readFloor(space.runtime.records, space.name, flight.id)
         }
@@ -95,7 +95,8 @@ export class Filler {
       loaded ??= await (floor === NONE ? space.source.load(errand) : space.source.loadFrom(floor, errand))
     } catch (error) {
       await lease?.end(undefined).catch(ignore)
-      throw error
+      if (error !== TAKEN_OVER) throw error
+      return this.fill(flight, caller, await space.entries.read(flight.redisKey).catch(() => undefined))
     }
     return await this.#store(loaded, lease, Math.min(loaded.loading.sequence, floorSince))
   }
@@ -162,7 +163,7 @@ export class Filler {
   #isTaken(flight: Flight, { cell, entry }: Slot, watch: Watch): boolean {
     if (entry === undefined || entry.holder === NONE) return false
     // The holder's slots may all be taken by loads that wait for this instance, as the outer load here waits for it.
-    if (entry.queued && flight.outer?.ended === false) return false
+    if (entry.queued && flight.outers?.some((outer) => !outer.ended)) return false
     const { runtime, name, settings } = this.#space
     const now = runtime.clock.now()
     const stamp = stampOf(cell.text)

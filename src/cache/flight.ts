@@ -51,12 +51,14 @@ export class Flight implements Awaited {
   readonly revalidates: boolean
   waiters: Waiter[]
   loading: Loading | undefined = undefined
-  outer: Loading | undefined = undefined
+  outers: Loading[] | undefined = undefined
   alone = false
   /** Whether its key was dropped meanwhile. Nobody joins it after that, and L1 does not keep its result. */
   voided = false
   /** Callers from before this sequence began before that drop was confirmed. */
   passed = 0
+  /** The highest version that a voided flight of its key has served meanwhile, and the sequence of the first. */
+  overtaken: { version: number; since: number } | undefined = undefined
 
   constructor(space: Space, key: unknown, id: string, revalidates: boolean, waiter: Waiter) {
     this.key = copyKey(key)

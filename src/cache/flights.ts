@@ -13,7 +13,7 @@ import type { Load } from './types.ts'
 function nest(flight: Flight, { caller: { scope } }: Waiter): Awaited[] | undefined {
   if (!(scope instanceof Loading) || scope.ended) return undefined
   const cycle = scope.waitFor(flight)
-  if (cycle === undefined) flight.outer = scope
+  if (cycle === undefined) (flight.outers ??= []).push(scope)
   return cycle
 }
 
@@ -130,7 +130,10 @@ export class Flights {
     const { item, checked } = landing
     this.#detach(flight)
     let answers = landing.sure
-    if (landing.epoch === view.epoch && !view.marks.voids(space.name, item)) {
+    if (flight.voided && item.version !== undefined) this.#overtake(flight.id, item.version)
+    const { overtaken } = flight
+    if (overtaken !== undefined && item.version! < overtaken.version) answers = Math.min(answers, overtaken.since)
+    else if (landing.epoch === view.epoch && !view.marks.voids(space.name, item)) {
       answers = checked.sequence
       const continuous = checked.continuity === view.continuity
       if (continuous && flight.voided) answers = Math.max(answers, flight.passed)
@@ -146,6 +149,17 @@ export class Flights {
     if (landing.source === 'l2' && !flight.revalidates && now >= item.quietUntil) {
       const { caller } = flight.waiters[0]!
       caller.context.runInAsyncScope(() => this.revalidate(flight.key, flight.id, caller.load))
+    }
+  }
+
+  /** L1 does not keep what a voided flight serves, so it must neither hold nor be given an earlier version. */
+  #overtake(id: string, version: number): void {
+    const { l1, runtime } = this.#space
+    if ((l1?.get(id)?.version ?? Infinity) < version) l1!.delete(id)
+    for (const other of [this.#reads.get(id), this.#revalidations.get(id)]) {
+      if (other === undefined) continue
+      other.overtaken ??= { version, since: ++runtime.sequence }
+      other.overtaken.version = Math.max(other.overtaken.version, version)
     }
   }
 

@@ -44,6 +44,11 @@ export function notConfirmed(cause: unknown): NotConfirmedError {
   return new NotConfirmedError(message, { cause })
 }
 
+export function notRecorded(cause: unknown): NotConfirmedError {
+  const message = `It is invalidated, but again or minRowVersion could not be recorded: ${messageOf(cause)}`
+  return new NotConfirmedError(message, { cause })
+}
+
 /** Invalidation of keys, tags and caches: remove from L2, append to the log, wait for the members. */
 export class Invalidator {
   readonly #runtime: Runtime
@@ -90,8 +95,7 @@ export class Invalidator {
     const delivery = this.#inTurn(target, () => this.deliver(target, extras, confirm, change)).then(
       ({ position, failure }) => {
         if (failure === undefined) return position
-        const message = `It is invalidated, but again or minRowVersion could not be recorded: ${messageOf(failure)}`
-        throw new NotConfirmedError(message, { cause: failure })
+        throw notRecorded(failure)
       },
       (error: unknown) => {
         throw this.owe(target, extras, error)

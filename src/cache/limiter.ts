@@ -10,7 +10,7 @@ export class Pool {
   }
 }
 
-/** Starts a load that was queued, in a slot of the given limiter. */
+/** Starts a load that was queued, in a slot of the given limiter. It must `withdraw` first. */
 type Start = (entered: Limiter) => void
 
 /** Bounds the loads of one cache. Each must `leave` when it ends. */
@@ -22,6 +22,7 @@ export class Limiter {
   #waiting = new Set<Start>()
   /** A live iterator finds the oldest in constant time; a new one would step over every deleted slot. */
   #oldest = this.#waiting.values()
+  #onRetired: (() => void) | undefined
 
   constructor(concurrency: number, queue: number, pool: Pool) {
     this.#concurrency = concurrency
@@ -29,15 +30,16 @@ export class Limiter {
     this.#pool = pool
   }
 
-  /** Whether the queue has reached its limit. */
+  /** Whether one more load would find neither a slot nor a place in the queue. */
   get full(): boolean {
-    return this.#waiting.size >= this.#queue
+    return this.#waiting.size >= this.#queue && !this.#hasRoom()
   }
 
   /** Takes a slot if one is free. */
   tryEnter(): boolean {
     if (!this.#hasRoom()) return false
-    this.#enter()
+    this.active++
+    this.#pool.active++
     return true
   }
 
@@ -51,37 +53,31 @@ export class Limiter {
     this.#waiting.add(start)
   }
 
-  /** Starts a queued load now, because a running one waits for it and might otherwise hold its slot forever. */
-  hurry(start: Start): void {
-    if (!this.withdraw(start)) return
-    this.#enter()
-    start(this)
-  }
-
-  withdraw(start: Start): boolean {
-    const waited = this.#waiting.delete(start)
+  withdraw(start: Start): void {
+    this.#waiting.delete(start)
     if (this.#waiting.size === 0) this.#pool.queues.delete(this)
-    return waited
   }
 
   leave(): void {
+    if (this.#onRetired !== undefined) return this.#onRetired()
     const pool = this.#pool
     this.active--
     pool.active--
     for (const limiter of pool.queues) {
-      if (!limiter.#hasRoom()) continue
+      if (!limiter.tryEnter()) continue
       pool.queues.delete(limiter)
       pool.queues.add(limiter)
-      return limiter.hurry(limiter.#oldest.next().value!)
+      return limiter.#oldest.next().value!(limiter)
     }
+  }
+
+  /** For a limiter of one slot: starts no more of its queue, and calls `then` once that slot is free. */
+  retire(then: () => void): void {
+    if (this.active === 0) then()
+    else this.#onRetired = then
   }
 
   #hasRoom(): boolean {
     return this.active < this.#concurrency && this.#pool.active < this.#pool.concurrency
-  }
-
-  #enter(): void {
-    this.active++
-    this.#pool.active++
   }
 }

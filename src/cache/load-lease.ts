@@ -10,6 +10,9 @@ import type { Space } from './space.ts'
 /** With the polling of the waiters, another instance takes over from a dead one within 3 s. */
 export const LOAD_LEASE_MS = 2200
 
+/** Ends a load that was still queued when another instance took its lease. */
+export const TAKEN_OVER = Symbol('taken over')
+
 /** The entry with a new load lease on it. */
 export function withLease(space: Space, slot: Slot): StoredEntry {
   const { runtime, entries } = space
@@ -97,7 +100,7 @@ export class LoadLease {
     const space = this.#space
     const stands = (slot: Slot): boolean =>
       sameGeneration(this.#granted, slot) && slot.entry.fence === this.#granted.entry!.fence
-    const renewal = { leaseUntil: leaseEnd(space), queued: this.#flight.loading?.began === false }
+    const renewal = { leaseUntil: leaseEnd(space), queued: this.#flight.loading?.queued !== undefined }
     const renewed = space.entries.update(this.#slot, (slot) =>
       stands(slot) && slot.entry!.holder === this.#holder ? { ...slot.entry!, ...renewal } : undefined,
     )
@@ -105,8 +108,10 @@ export class LoadLease {
       .then((slot) => void (this.#slot = slot), ignore)
       .then(() => {
         if (this.#ended) return
-        if (stands(this.#slot)) this.#beat = space.runtime.heartbeats.start(this.#renew)
-        else space.flights.void(this.#flight)
+        if (!stands(this.#slot)) return space.flights.void(this.#flight)
+        this.#beat = space.runtime.heartbeats.start(this.#renew)
+        const { loading } = this.#flight
+        if (this.#slot.entry!.holder !== this.#holder && !loading?.batched) loading?.queued?.refuse(TAKEN_OVER)
       })
   }
 }

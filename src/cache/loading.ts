@@ -4,6 +4,7 @@ import { parseDuration, type Duration } from '../values/duration.ts'
 import { checkTags } from '../values/options.ts'
 import type { Found } from './item.ts'
 import { Limiter, Pool } from './limiter.ts'
+import type { QueuedLoad } from './queued-load.ts'
 import type { Scope } from './scope.ts'
 import type { Space } from './space.ts'
 import type { LoadContext } from './types.ts'
@@ -13,8 +14,8 @@ export interface Awaited {
   readonly label: string
   /** The load that it waits for. */
   loading: Loading | undefined
-  /** A load that waits for it. */
-  readonly outer: Loading | undefined
+  /** The loads that wait for it. */
+  readonly outers: readonly Loading[] | undefined
   /** Whether it may not share a call of `loadMany`. */
   readonly alone: boolean
 }
@@ -36,8 +37,8 @@ export class Loading implements Scope {
   ended = false
   /** Whether it loads several keys. */
   batched = false
-  /** Starts it at once, if it is still queued. */
-  hurry: (() => void) | undefined = undefined
+  /** Present while it waits for a slot. */
+  queued: QueuedLoad | undefined = undefined
   readonly #space: Space
   #tags: Map<string, number> | undefined
   #awaited: Set<Awaited> | undefined
@@ -53,12 +54,9 @@ export class Loading implements Scope {
     return (this.#controller ??= new AbortController())
   }
 
-  get began(): boolean {
-    return this.sequence !== Infinity
-  }
-
   begin(): void {
     const { runtime } = this.#space
+    this.queued = undefined
     this.epoch = runtime.view.epoch
     this.asOf = this.position = runtime.view.position
     this.continuity = runtime.view.continuity
@@ -67,7 +65,7 @@ export class Loading implements Scope {
 
   end(): void {
     this.ended = true
-    this.#awaited = this.hurry = undefined
+    this.#awaited = this.queued = undefined
   }
 
   /** Its own slot, which one nested load at a time may borrow, so that none is stuck behind those that wait for it. */
@@ -75,12 +73,18 @@ export class Loading implements Scope {
     return (this.#spare ??= new Limiter(1, Infinity, new Pool(1)))
   }
 
+  /** Gives up its slot, as soon as no nested load runs in it. */
+  leave(limiter: Limiter): void {
+    if (this.#spare === undefined) limiter.leave()
+    else this.#spare.retire(() => limiter.leave())
+  }
+
   /** Notes that this load waits for `read`, unless that closes a cycle. Then it returns the cycle. */
   waitFor(read: Awaited): Awaited[] | undefined {
     const cycle = this.#pathFrom(read, new Set())
     if (cycle !== undefined) return [...cycle, read]
     ;(this.#awaited ??= new Set()).add(read)
-    read.loading?.hurry?.()
+    read.loading?.queued?.join(this.spare)
     return undefined
   }
 

@@ -1,4 +1,5 @@
 import { abortable } from '../base/async.ts'
+import { copyKey } from '../values/key-shape.ts'
 import { checkFunction, checkOptions, checkSignal, listOfKeys } from '../values/options.ts'
 import { Caller, type Waiter } from './flight.ts'
 import { Item, type Found } from './item.ts'
@@ -101,8 +102,9 @@ export class Reader {
     const space = this.#space
     return new Promise((resolve, reject) => {
       space.runtime.checkOpen()
-      const keys = listOfKeys(given, 'getMany')
-      const ids = keys.map((key) => this.#idOf(key))
+      const asked = listOfKeys(given, 'getMany')
+      const ids = asked.map((key) => this.#idOf(key))
+      const keys = asked.length > LOAD_BATCH ? asked.map(copyKey) : asked
       const values: unknown[] = keys.map(() => undefined)
       const scope = currentScope()
       let caller: Caller | undefined

@@ -153,7 +153,12 @@ export class Runtime {
   }
 
   async #close(): Promise<Undelivered> {
-    for (const task of [...this.#closeTasks].reverse()) await Promise.try(task).catch(this.events.report)
+    // Calls made meanwhile may add more.
+    while (this.#closeTasks.size > 0) {
+      const tasks = [...this.#closeTasks].reverse()
+      this.#closeTasks.clear()
+      for (const task of tasks) await Promise.try(task).catch(this.events.report)
+    }
     this.closed = true
     for (const space of this.spaces.values()) space.close()
     await this.changes.settled()

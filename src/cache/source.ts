@@ -1,4 +1,3 @@
-import { AsyncResource } from 'node:async_hooks'
 import { Batcher } from '../base/batcher.ts'
 import { sleep } from '../base/clock.ts'
 import { InputError, LoadTimeoutError, OverloadedError } from '../base/errors.ts'
@@ -10,6 +9,7 @@ import { NONE } from './entry.ts'
 import { copyKey } from '../values/key-shape.ts'
 import type { Limiter } from './limiter.ts'
 import { Context, Loading, type Awaited } from './loading.ts'
+import { QueuedLoad } from './queued-load.ts'
 import { isLower } from './row-version.ts'
 import { runInScope } from './scope.ts'
 import type { Space } from './space.ts'
@@ -48,6 +48,8 @@ interface Order {
 /** Calls one cache's loaders, under its limit and timeout. It stores nothing. */
 export class Source {
   readonly timeouts: Timeouts
+  /** How many loads have succeeded. */
+  answers = 0
   readonly #space: Space
   readonly #batcher: Batcher<Order>
 
@@ -95,45 +97,28 @@ export class Source {
   #admit(orders: Order[]): void {
     const space = this.#space
     const loading = new Loading(space)
-    let spare: Limiter | undefined
     let patient = false
     loading.batched = orders.length > 1
     for (const { errand } of orders) {
       patient ||= errand.patient === true
-      if (errand.read === undefined) continue
-      errand.read.loading = loading
-      if (errand.read.outer?.ended === false) spare = errand.read.outer.spare
+      if (errand.read !== undefined) errand.read.loading = loading
     }
     const { limiter } = space
     if (limiter.tryEnter()) return this.#run(loading, orders, limiter)
-    if (spare?.tryEnter()) return this.#run(loading, orders, spare)
 
-    const withdraw = (): void => {
-      this.timeouts.stop(timeout)
-      limiter.withdraw(start)
-      spare?.withdraw(start)
-    }
-    const refuse = (error: Error): void => {
-      withdraw()
+    const outers = orders.flatMap(({ errand }) => errand.read?.outers?.filter((outer) => !outer.ended) ?? [])
+    const refuse = (error: unknown): void => {
       loading.end()
       for (const order of orders) order.reject(error)
     }
-    const context = new AsyncResource('cachefence')
-    const start = (entered: Limiter): void => {
-      withdraw()
-      context.runInAsyncScope(() => this.#run(loading, orders, entered))
-    }
-    const timeout = this.timeouts.start(() => refuse(this.timeoutError('got no free slot')))
-    if (!patient && limiter.full) {
+    if (!patient && outers.length === 0 && limiter.full) {
       const { name, concurrency, queue } = space.settings
       const limit = `limit: { concurrency: ${concurrency}, queue: ${queue} }`
       return refuse(new OverloadedError(`'${name}' has too many loads waiting (${limit}), so this one was shed.`))
     }
-    limiter.enqueue(start)
-    spare?.enqueue(start)
-    // V8 puts a function that is written as the value of a property straight into the old generation.
-    const hurry = (): void => limiter.hurry(start)
-    loading.hurry = hurry
+    loading.queued = new QueuedLoad(this, patient, { start: (entered) => this.#run(loading, orders, entered), refuse })
+    loading.queued.join(limiter)
+    for (const outer of outers) loading.queued?.join(outer.spare)
   }
 
   #run(loading: Loading, orders: Order[], limiter: Limiter): void {
@@ -146,7 +131,7 @@ export class Source {
         const duration = runtime.clock.now() - startedAt
         runtime.events.emit('load', { cache: name, keys: orders.length, duration, ...failure })
       }
-      limiter.leave()
+      loading.leave(limiter)
     }
     const fail = (error: unknown): void => {
       if (loading.ended) return
@@ -156,6 +141,7 @@ export class Source {
     }
     const succeed = (result: unknown): void => {
       if (loading.ended) return
+      this.answers++
       end()
       if (batch)
         for (const [index, order] of orders.entries()) this.#deliver(order, loading, (result as unknown[])[index])

@@ -1,7 +1,7 @@
 import { AsyncLocalStorage } from 'node:async_hooks'
 import { expect, test } from 'vitest'
 import { LoadTimeoutError, OverloadedError } from '../../src/index.ts'
-import { createWorld, range, watch } from './world.ts'
+import { createWorld, range, RESOLVED, slowly, watch } from './world.ts'
 
 test('a cold key is loaded once for the fleet, however long the load takes', async () => {
   const { clock, db, rows } = createWorld()
@@ -141,4 +141,44 @@ test('the wait of getMany for a slot is bounded by the queue or by loadTimeout',
   gate.open()
   await clock.settle()
   expect(waiting).toBe(0)
+})
+
+test('getMany of many slow loads succeeds on an idle cache', async () => {
+  const { clock, rows } = createWorld()
+  const read = watch(rows({ load: slowly(clock, 2500) }).getMany(range(1000)))
+  await clock.advance(45_000)
+  expect(read).toEqual(RESOLVED)
+})
+
+test('getMany under a low limit succeeds on an idle cache', async () => {
+  const { clock, rows } = createWorld()
+  const read = watch(rows({ load: slowly(clock, 200), limit: { concurrency: 2 } }).getMany(range(400)))
+  await clock.advance(45_000)
+  expect(read).toEqual(RESOLVED)
+})
+
+test('warm waits for a slot behind its own loads', async () => {
+  const { clock, rows } = createWorld()
+  const a = rows({ load: slowly(clock, 4000), limit: { concurrency: 2 } })
+  const warming = watch(a.warm(range(20), { concurrency: 20 }))
+  await clock.advance(45_000)
+  expect(warming.value).toMatchObject({ loaded: 20, failed: 0 })
+})
+
+test('refreshAll waits for a slot behind its own loads', async () => {
+  const { clock, rows } = createWorld()
+  let load = (key) => key
+  const a = rows({ ttl: '1h', load: (key) => load(key), limit: { concurrency: 2 } })
+  await a.getMany(range(20))
+  load = slowly(clock, 4000)
+  const refreshing = watch(a.refreshAll({ concurrency: 20 }))
+  await clock.advance(45_000)
+  expect(refreshing).toEqual(RESOLVED)
+})
+
+test('getMany is not shed by an idle cache without a queue', async () => {
+  const { clock, rows } = createWorld()
+  const read = watch(rows({ load: slowly(clock, 5), limit: { concurrency: 4, queue: 0 } }).getMany(range(5)))
+  await clock.advance(100)
+  expect(read).toEqual(RESOLVED)
 })

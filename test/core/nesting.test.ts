@@ -2,7 +2,7 @@ import { expect, test } from 'vitest'
 import { runtimeOf } from '../../src/cache/runtime.ts'
 import { CycleError } from '../../src/index.ts'
 import { Gate } from '../support/gate.ts'
-import { createWorld, range, watch } from './world.ts'
+import { createWorld, range, RESOLVED, slowly, watch } from './world.ts'
 
 test('a cycle is a prompt error that names it', async () => {
   const cache = createWorld().instance()
@@ -98,4 +98,96 @@ test('a true cycle between the keys of one call of loadMany is still an error', 
   const build = async (key) => [key, await a.get(key === 'x' ? 'y' : 'x')]
   const a = rows({ load: undefined, loadMany: async (keys) => new Map(await Promise.all(keys.map(build))) })
   await expect(a.getMany(['x', 'y'])).rejects.toThrow(CycleError)
+})
+
+test('a key that is loaded apart from its batch still obeys minRowVersion', async () => {
+  const { clock, db, rows } = createWorld()
+  const build = async (key) => [key, key === 'leaf' ? { version: 1, root: await a.get('root') } : await db.load(key)]
+  const loadMany = async (keys) => new Map(await Promise.all(keys.map(build)))
+  const a = rows({ load: undefined, loadMany, rowVersion: (row) => row.version })
+  db.rows.set('root', { version: 1 })
+  await clock.run(a.invalidate('root', { minRowVersion: 2 }))
+  const gate = db.hold()
+  watch(a.getMany(['leaf', 'root']))
+  await clock.advance(10)
+  const root = watch(a.get('root'))
+  db.rows.set('root', { version: 2 })
+  gate.open()
+  await clock.advance(1000)
+  expect([root.value, (await a.get('leaf')).root]).toEqual([{ version: 2 }, { version: 2 }])
+})
+
+test('a load that was admitted is not failed by the shedding of its nested loads', async () => {
+  const { clock, rows } = createWorld()
+  const load = (key) => (key === 'top' ? Promise.all([a.get('x'), a.get('y')]) : slowly(clock, 5)(key))
+  const a = rows({ load, limit: { concurrency: 1, queue: 1 } })
+  const [top] = [watch(a.get('top')), watch(a.get('other'))]
+  await clock.advance(100)
+  expect(top).toEqual(RESOLVED)
+})
+
+test('a load that two levels of a nest need does not queue behind the one that waits for it', async () => {
+  const { clock, instance } = createWorld()
+  const cache = instance()
+  const gate = new Gate()
+  const user = (id) => gate.pass().then(() => node.get(`user.${id}`))
+  const node = cache.define({
+    name: 'node',
+    ttl: '1m',
+    load: async (key) => {
+      const [kind, id] = key.split('.')
+      if (kind === 'user') return id
+      if (kind === 'card') return user(id)
+      return Promise.all([node.get(`card.${id}`), slowly(clock, 5)().then(() => user(id))])
+    },
+  })
+  const read = watch(node.getMany(range(64).map((id) => `page.${id}`)))
+  await clock.advance(10)
+  gate.open()
+  await clock.advance(31_000)
+  expect(read).toEqual(RESOLVED)
+})
+
+test('a slot that is lent stays taken after the lender has answered', async () => {
+  const { clock, db, instance } = createWorld()
+  const cache = instance()
+  const users = cache.define({ name: 'user', ttl: '1m', load: db.load, softTimeout: '100ms', fallback: () => 'guest' })
+  const pages = cache.define({ name: 'page', ttl: '1m', load: (id) => users.get(id) })
+  const gate = db.hold()
+  for (const id of range(2000)) watch(pages.get(id))
+  await clock.advance(5000)
+  gate.open()
+  expect(db.mostRunning).toBeLessThanOrEqual(256)
+})
+
+test('a load that joins queued loads does not start them all', async () => {
+  const { clock, db, instance } = createWorld()
+  const cache = instance()
+  const users = cache.define({ name: 'user', ttl: '1m', load: db.load })
+  const reports = cache.define({ name: 'report', ttl: '1m', load: () => users.getMany(range(1000)) })
+  const gate = db.hold()
+  for (const key of ['a', 'b']) {
+    watch(reports.get(key))
+    await clock.advance(10)
+  }
+  gate.open()
+  expect(db.mostRunning).toBeLessThanOrEqual(256)
+})
+
+test('a queued load whose lease was taken over is not run as well', async () => {
+  const { clock, db, rows } = createWorld()
+  const [a, b] = range(2).map(() => rows({ limit: { concurrency: 1 } }))
+  const page = b.cache.define({ name: 'page', ttl: '1m', load: (key) => b.get(key) })
+  db.rows.set('x', 'value')
+  const gate = db.hold()
+  watch(a.get('busy'))
+  await clock.advance(10)
+  db.release()
+  watch(a.get('x'))
+  await clock.advance(700)
+  watch(page.get('x'))
+  await clock.advance(2000)
+  gate.open()
+  await clock.advance(100)
+  expect(db.loads).toEqual(['busy', 'x'])
 })

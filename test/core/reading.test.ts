@@ -234,3 +234,15 @@ test('object keys that hash alike, or that their caller changes, keep their own 
   await a.invalidate({ other: 1 })
   expect(a.peek({ other: 1 })).toBeUndefined()
 })
+
+test('a key that its caller changes during a long getMany gives no other key a wrong value', async () => {
+  const { clock, rows } = createWorld()
+  const a = rows({ load: ({ id }) => `row ${id}` })
+  await clock.run(a.get({ id: 1000 }))
+  const keys = range(1002).map((id) => ({ id }))
+  keys.unshift({ id: -1 })
+  const reading = a.getMany(keys)
+  for (const key of keys) key.id += 5000
+  await clock.run(reading)
+  expect([await a.get({ id: 6000 }), await a.get({ id: 1001 })]).toEqual(['row 6000', 'row 1001'])
+})

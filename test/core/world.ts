@@ -1,4 +1,5 @@
-import { onTestFinished } from 'vitest'
+import { expect, onTestFinished } from 'vitest'
+import { sleep } from '../../src/base/clock.ts'
 import { Cache } from '../../src/cache/cache.ts'
 import { StoreError } from '../../src/index.ts'
 import { MemoryServer } from '../../src/store/memory/server.ts'
@@ -99,3 +100,9 @@ export function watch(promise) {
 }
 
 export const range = (count) => Array.from({ length: count }, (_, index) => index)
+
+/** What `watch` tells of a promise that has resolved. */
+export const RESOLVED = { settled: true, value: expect.anything() }
+
+/** A loader that answers with its key after `ms`. */
+export const slowly = (clock, ms: number) => (key) => sleep(clock, ms).then(() => key)

@@ -2,7 +2,7 @@ import { expect, test } from 'vitest'
 import { runtimeOf } from '../../src/cache/runtime.ts'
 import { InputError, LoadTimeoutError, WriteNotConfirmedError, WriteNotStartedError } from '../../src/index.ts'
 import { Gate } from '../support/gate.ts'
-import { createWorld, watch } from './world.ts'
+import { createWorld, slowly, watch } from './world.ts'
 
 const rowVersion = (row) => row.v
 
@@ -222,4 +222,20 @@ test('the sweep after a clear does not undo a later set', async () => {
   gate.open()
   await setting
   expect(await a.get(1)).toBe('new')
+})
+
+test('a refresh that begins while close() runs its tasks leaves no old value', async () => {
+  const { clock, db, rows } = createWorld()
+  const [a, b] = [rows(), rows()]
+  db.rows.set(1, 'old')
+  await clock.run(b.get(1))
+  runtimeOf(a.cache).onClose(() => slowly(clock, 50)())
+  const closing = a.cache.close()
+  db.rows.set(1, 'new')
+  const gate = db.hold()
+  watch(a.refresh(1))
+  const owed = await clock.run(closing)
+  gate.open()
+  await clock.advance(3000)
+  expect([owed.keys, await clock.run(b.get(1))]).toEqual([[], 'new'])
 })

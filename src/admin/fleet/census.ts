@@ -1,6 +1,7 @@
 import { parseRedisKey } from '../../cache/naming.ts'
 import type { Runtime } from '../../cache/runtime.ts'
 import { parseInfo } from '../../store/redis/lineage.ts'
+import { pagesOf } from '../../store/port.ts'
 import { connectNodes, type RedisServerNode } from '../../store/redis/nodes.ts'
 import type { Census } from './report.ts'
 
@@ -43,14 +44,11 @@ export async function takeCensus({ prefix, redis, store, clock }: Runtime, names
   const counter = new Counter(prefix, names)
   const totals = { keys: 0, expired: 0, evicted: 0 }
   if (redis === undefined) {
-    let cursor = ''
-    do {
-      const page = await store.scan(`${prefix}:`, cursor)
-      counter.add(page.keys, 1)
-      totals.keys += page.keys.length
-      cursor = page.cursor
+    for await (const keys of pagesOf((cursor) => store.scan(`${prefix}:`, cursor))) {
+      counter.add(keys, 1)
+      totals.keys += keys.length
       await new Promise<void>((resolve) => clock.endOfTurn(resolve))
-    } while (cursor !== '')
+    }
   } else {
     using servers = await connectNodes(redis, { timeout: TIMEOUT_MS })
     const primaries = servers.nodes.filter(({ role }) => role === 'primary')

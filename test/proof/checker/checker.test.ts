@@ -130,7 +130,7 @@ describe('P4', () => {
     expect(broken(read(20, 21, 15, { version: 5 }), older)).toEqual(['P4'])
     expect(broken(refresh(10, 20, { by: 'b', version: 5 }), older)).toEqual(['P4'])
     expect(broken(read(20, 21, 15, { by: 'b', version: 5 }), older)).toEqual([])
-    expect(broken(fault(0, 0, { rewinds: true }), read(20, 21, 15, { version: 5 }), older)).toEqual([])
+    expect(broken(fault(0, 0, { rewinds: 100 }), read(20, 21, 15, { version: 5 }), older)).toEqual([])
   })
 
   test('a reader of a cached key must not wait for a refresh', () => {

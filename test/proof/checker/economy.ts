@@ -89,7 +89,9 @@ export function checkInvisibleRefresh(ledger: Ledger, timing: Timing, read: Read
     )
     if (!refreshesAlone || changes!.length === 0) continue
     // A later load may have put a value in its place that lives less long, or has other tags.
-    const later = loads.filter((load) => load.end > cached.start && load.start < read.start && load.goodFor > 0)
+    // So may a refresh that loaded before this one, and switched after it.
+    const since = Math.min(cached.start, ...changes!.map((change) => change.start))
+    const later = loads.filter((load) => load.end > since && load.start < read.start && load.goodFor > 0)
     const undone = (load: Load) => !changesSince(ledger, timing, load, read.end)?.every(({ call }) => isRefresh(call))
     if (later.some(undone) || loads.some((load) => load.skipped && overlaps(load, cached.start, read.end))) continue
     // `refreshTag` cannot refresh a key that only gets the tag from a load in flight. It voids that load.

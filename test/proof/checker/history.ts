@@ -86,8 +86,8 @@ export interface Fault extends Span {
   what: string
   /** Only an instance died, so others must still take over its loads in time. */
   crash?: true
-  /** Redis's clock was set back, after which a loss of writes may lower versions. */
-  rewinds?: true
+  /** Redis's clock was set back by so much. After that a loss of writes may lower versions, and a hold lasts longer. */
+  rewinds?: number
 }
 
 export type Event = Read | Change | Load | Fault

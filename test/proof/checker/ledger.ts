@@ -13,6 +13,7 @@ export class Ledger {
   readonly outages = new Periods()
   /** Since when versions may go backward. */
   rewoundAt = Infinity
+  #setBack = 0
   /** Confirmed changes, by effect and scope. */
   readonly confirmed = {
     invalidates: new Map<string, Timeline<Change>>(),
@@ -33,6 +34,7 @@ export class Ledger {
       this.faults.add(event)
       if (!event.crash) this.outages.add(event)
       if (event.rewinds) this.rewoundAt = Math.min(this.rewoundAt, event.start)
+      this.#setBack += event.rewinds ?? 0
     } else if (event.type === 'load') this.#loads.getOrInsert(keyScope(event.cache, event.key), []).push(event)
     else if (event.type === 'change') this.#addChange(event)
     else if (event.version !== undefined) {
@@ -50,7 +52,7 @@ export class Ledger {
     const atWork = (change: Change) => {
       const { lingers = 0, lingersAfterFault = 0 } = change
       if (overlaps(change, start - lingers, end)) return true
-      if (!overlaps(change, start - lingersAfterFault, end)) return false
+      if (lingersAfterFault === 0 || !overlaps(change, start - lingersAfterFault - this.#setBack, end)) return false
       return this.faults.touch(change.start, change.end + slack)
     }
     return scopes.flatMap((scope) => (this.#changes.get(scope) ?? NONE).filter(atWork))

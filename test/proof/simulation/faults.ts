@@ -90,6 +90,6 @@ export const FAULTS: Record<string, (target: Target) => Begun> = {
       shard.clockOffset += jump
       shard.setBack += Math.max(-jump, 0)
     }
-    return { what: `Redis's clock jumps by ${jump} ms`, ...(jump < 0 && { rewinds: true }) }
+    return { what: `Redis's clock jumps by ${jump} ms`, ...(jump < 0 && { rewinds: -jump }) }
   },
 }

@@ -161,7 +161,8 @@ class Run {
 
   async #drain(): Promise<void> {
     const { world } = this.#setting
-    const open = () => this.#instances.flatMap(({ actor }) => [...actor.recorder.open])
+    // Promise callbacks that were due when an instance died still run, and may begin a load that nothing ends.
+    const open = () => this.#instances.flatMap(({ actor, process }) => (process.alive ? [...actor.recorder.open] : []))
     const deadline = world.now + DRAIN_MS
     do {
       await world.sleep(100)
