@@ -96,7 +96,8 @@ export class Filler {
     } catch (error) {
       await lease?.end(undefined).catch(ignore)
       if (error !== TAKEN_OVER) throw error
-      return this.fill(flight, caller, await space.entries.read(flight.redisKey).catch(() => undefined))
+      const seen = await space.entries.read(flight.redisKey).catch(() => undefined)
+      return (seen && this.hit(flight, seen)) ?? this.fill(flight, caller, seen)
     }
     return await this.#store(loaded, lease, Math.min(loaded.loading.sequence, floorSince))
   }

@@ -57,7 +57,7 @@ export class Flight implements Awaited {
   voided = false
   /** Callers from before this sequence began before that drop was confirmed. */
   passed = 0
-  /** The highest version that a voided flight of its key has served meanwhile, and the sequence of the first. */
+  /** The highest version of its key that was served past L1 meanwhile, and the sequence of the first. */
   overtaken: { version: number; since: number } | undefined = undefined
 
   constructor(space: Space, key: unknown, id: string, revalidates: boolean, waiter: Waiter) {

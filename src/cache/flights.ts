@@ -130,7 +130,7 @@ export class Flights {
     const { item, checked } = landing
     this.#detach(flight)
     let answers = landing.sure
-    if (flight.voided && item.version !== undefined) this.#overtake(flight.id, item.version)
+    let kept = false
     const { overtaken } = flight
     if (overtaken !== undefined && item.version! < overtaken.version) answers = Math.min(answers, overtaken.since)
     else if (landing.epoch === view.epoch && !view.marks.voids(space.name, item)) {
@@ -139,9 +139,11 @@ export class Flights {
       if (continuous && flight.voided) answers = Math.max(answers, flight.passed)
       else if (continuous) {
         if (now < view.trustedUntil) answers = Infinity
-        if (landing.keep) space.keep(item, flight.key)
+        kept = landing.keep
       }
     }
+    if (kept) space.keep(item, flight.key)
+    else this.servedPastL1(item)
     for (const waiter of flight.waiters) {
       if (waiter.caller.since < answers || flight.revalidates) waiter.resolve(landing)
       else this.board(flight.key, flight.id, waiter)
@@ -152,8 +154,9 @@ export class Flights {
     }
   }
 
-  /** L1 does not keep what a voided flight serves, so it must neither hold nor be given an earlier version. */
-  #overtake(id: string, version: number): void {
+  /** After a version that L1 does not keep, it must neither hold nor be given an earlier one. */
+  servedPastL1({ id, version }: Item): void {
+    if (version === undefined) return
     const { l1, runtime } = this.#space
     if ((l1?.get(id)?.version ?? Infinity) < version) l1!.delete(id)
     for (const other of [this.#reads.get(id), this.#revalidations.get(id)]) {

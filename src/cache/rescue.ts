@@ -68,6 +68,8 @@ export class Rescue {
     const slot = await space.entries.read(space.redisKey(id)).catch(() => undefined)
     const section = space.liveIn(slot?.entry)
     if (section === undefined || section.keep === 0 || space.held(slot!.cell.key)) return undefined
-    return offer(space.contents.unpack(id, section, clock.now()), 'l2')
+    const found = offer(space.contents.unpack(id, section, clock.now()), 'l2')
+    if (found !== undefined) space.flights.servedPastL1(found.item)
+    return found
   }
 }
