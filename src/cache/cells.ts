@@ -40,7 +40,7 @@ interface Change {
 }
 
 /** Small enough that Redis works on one batch while this process parses another. */
-const READ_BATCH = 50
+export const READ_BATCH = 50
 const SWAP_BATCH_BYTES = 1 << 20
 /** Each failed attempt means that another writer succeeded. */
 const MOST_ATTEMPTS = 1000
