@@ -18,7 +18,7 @@ function lru(capacity: number): Table {
 function s3Fifo(capacity: number): Table {
   const table = new L1(capacity, Infinity, new Budget(Infinity))
   return (key) => {
-    const item = table.byKey.get(key)
+    const item = table.find(key)
     if (item) item.uses++
     else table.put(new Item(`${key}`, true), key)
     return item !== undefined

@@ -15,6 +15,9 @@ const SCHEMA = `
     category TEXT NOT NULL REFERENCES categories,
     price INTEGER NOT NULL
   );
+  CREATE TABLE IF NOT EXISTS stock (sku INTEGER PRIMARY KEY, warehouse TEXT, units INTEGER);
+  CREATE TABLE IF NOT EXISTS customers (name TEXT PRIMARY KEY, salt TEXT NOT NULL, hash TEXT NOT NULL);
+  CREATE TABLE IF NOT EXISTS secrets (id INTEGER PRIMARY KEY, ids TEXT, key TEXT);
   INSERT INTO categories VALUES ('kitchen', 0), ('garden', 0) ON CONFLICT DO NOTHING;
   INSERT INTO products VALUES
     (1, 'Kettle', 'kitchen', 4000), (2, 'Teapot', 'kitchen', 2500), (3, 'Spade', 'garden', 3000)

@@ -17,7 +17,6 @@ const newSecret = () => randomBytes(32).toString('base64')
 
 /** A service takes these from its secret store. The shop makes them once, so that it starts with no settings. */
 export async function secrets(db: Database): Promise<{ idSecret: string; keys: string[] }> {
-  await db.query('CREATE TABLE IF NOT EXISTS secrets (id INTEGER PRIMARY KEY, ids TEXT, key TEXT)')
   await db.query('INSERT INTO secrets VALUES (1, ?, ?) ON CONFLICT DO NOTHING', newSecret(), newSecret())
   const [row] = await db.query<{ ids: string; key: string }>('SELECT ids, key FROM secrets')
   return { idSecret: row!.ids, keys: [row!.key] }
@@ -26,7 +25,6 @@ export async function secrets(db: Database): Promise<{ idSecret: string; keys: s
 export async function login(cache: Cache, db: Database): Promise<Feature> {
   const salt = newSecret()
   const hash = (await hashOf(DEMO.password, salt)).toString('hex')
-  await db.query('CREATE TABLE IF NOT EXISTS customers (name TEXT PRIMARY KEY, salt TEXT NOT NULL, hash TEXT NOT NULL)')
   await db.query('INSERT INTO customers VALUES (?, ?, ?) ON CONFLICT DO NOTHING', DEMO.name, salt, hash)
 
   const sessions = defineSessions<{ device: string }, string>(cache, { name: 'auth:session', ttl: '7d', idle: '30m' })

@@ -20,7 +20,6 @@ const ADD_UNITS = 'UPDATE stock SET units = units + ? WHERE sku = ? RETURNING *'
 
 export async function stockLevels(cache: Cache, db: Database): Promise<Feature> {
   const rows = Array.from({ length: SKUS }, (_, index) => `(${index + 1}, '${WAREHOUSES[index % 3]}', 500)`)
-  await db.query('CREATE TABLE IF NOT EXISTS stock (sku INTEGER PRIMARY KEY, warehouse TEXT, units INTEGER)')
   await db.query(`INSERT INTO stock VALUES ${rows.join()} ON CONFLICT DO NOTHING`)
 
   const levels = cache.define({
