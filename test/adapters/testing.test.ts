@@ -43,6 +43,14 @@ test('no run of a schedule, and no delayed invalidation, is skipped', async () =
   expect((await users.getEntry(1)).source).toBe('load')
 })
 
+test('a schedule whose ticks are as close as heartbeats is not skipped either', async () => {
+  await using fleet = createTestFleet()
+  let runs = 0
+  fleet.createCache().schedule('poll', '*/2 * * * * *', () => void runs++)
+  await fleet.advance('10m')
+  expect(runs).toBeOneOf([299, 300])
+})
+
 test('instances that wait for one load need no time to pass', async () => {
   await using fleet = createTestFleet()
   let loads = 0

@@ -1,5 +1,6 @@
 import { type Cancel, systemClock } from '../../base/clock.ts'
 import { Cache } from '../../cache/cache.ts'
+import { runtimeOf } from '../../cache/runtime.ts'
 import type { CacheOptions } from '../../index.ts'
 import { MemoryServer } from '../../store/memory/server.ts'
 import { type Duration, parseDuration } from '../../values/duration.ts'
@@ -52,13 +53,15 @@ export function createTestFleet(): TestFleet {
   const { open } = new MemoryServer({ clock, random })
   const caches: Cache[] = []
   const close = async (): Promise<void> => void (await clock.run(Promise.all(caches.map((cache) => cache.close()))))
+  // A schedule's last wait before a tick can be as short as a heartbeat.
+  const maySkip = (): boolean => caches.every((cache) => runtimeOf(cache).schedules.size === 0)
   return {
     createCache(options) {
       const cache = new Cache({ ...options, redis: false }, { clock, random, open })
       caches.push(cache)
       return cache
     },
-    advance: async (duration) => clock.fastForward(parseDuration(duration, 'The argument of advance')),
+    advance: async (duration) => clock.fastForward(parseDuration(duration, 'The argument of advance'), maySkip),
     run: (promise) => clock.run(promise),
     settle: () => clock.settle(),
     close,

@@ -67,14 +67,17 @@ export class VirtualClock implements Clock {
     this.#now = Math.max(this.#now, end)
   }
 
-  /** As `advance`, but skips the heartbeats of long stretches in which nothing else is due. A month has millions. */
-  async fastForward(ms: number): Promise<void> {
+  /**
+   * As `advance`, but skips the heartbeats of long stretches in which nothing else is due. A month has millions.
+   * `maySkip` must be false while a short timer can be more than a heartbeat.
+   */
+  async fastForward(ms: number, maySkip: () => boolean): Promise<void> {
     const end = this.#now + ms
     do {
       await this.advance(Math.min(HEARTBEAT_MS, end - this.#now))
       const next = this.#timers.find((timer) => timer.ms > HEARTBEAT_MS)?.due ?? end
       const idle = Math.min(next, end) - this.#now
-      if (idle > SHORTEST_SKIP_MS) this.jump(idle - HEARTBEAT_MS)
+      if (idle > SHORTEST_SKIP_MS && maySkip()) this.jump(idle - HEARTBEAT_MS)
     } while (this.#now < end)
   }
 
