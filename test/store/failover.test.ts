@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import { expect, test } from 'vitest'
+import { runtimeOf } from '../../src/cache/runtime.ts'
 import { Names } from '../../src/store/redis/names.ts'
 import { ownerOf, startCluster, startSentinel, stopReplicating } from '../support/redis.ts'
 import { invalidateEverything, openCatalogue } from './catalogue.ts'
@@ -32,11 +33,11 @@ test('Sentinel: nothing comes back in a manual failover to a lagging replica', a
   await using set = await startSentinel({ replicas: 1, downAfter: 30_000 })
   const shop = await openCatalogue(set.target)
   await loseInvalidations(shop, set.primary, set.replicas[0])
-  // The old primary stays up, so the move shows only in the control record that the new one gets.
-  const head = () => set.replicas[0].client.get(new Names(shop.prefix).head)
-  const inherited = await head()
+  // The old primary stays up, so an instance's move shows only in its epoch. Until then it may reject a change.
+  const epochs = () => shop.instances.map(({ cache }) => runtimeOf(cache).view.epoch)
+  const [inherited] = epochs()
   await set.sentinels[0].client.call('SENTINEL', 'FAILOVER', set.name)
-  for (; (await head()) === inherited; await sleep(20)) await shop.expectCurrent()
+  for (; epochs().includes(inherited); await sleep(20)) await shop.expectCurrent()
   await expectToInvalidateAgain(shop)
 })
 
