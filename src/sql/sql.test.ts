@@ -44,17 +44,24 @@ describe.each(Object.entries(drivers))('a transaction of %s', (_, db) => {
   test('commits, or rolls back and passes the error on', async () => {
     const sql = sqlOf(db)
     const table = await newTable(sql)
-    const insert = (tx, id) => sqlIn(tx, sql.dialect).run(`INSERT INTO ${table} (id) VALUES (?)`, [id])
+    const insertion = (id) => [`INSERT INTO ${table} (id) VALUES (?)`, [id]]
+    const insert = (id) => (tx) => {
+      const inserted = sqlIn(tx, sql.dialect).run(...insertion(id))
+      return sql.dialect === 'sqlite' ? 'done' : inserted.then(() => 'done')
+    }
     const failure = new Error('no')
-    expect(await inTransaction(db, (tx) => insert(tx, 1).then(() => 'done'))).toBe('done')
-    await expect(inTransaction(db, (tx) => insert(tx, 2).then(() => Promise.reject(failure)))).rejects.toBe(failure)
-    expect(await sql.select(`SELECT id FROM ${table}`)).toEqual([{ id: 1 }])
+    const fail = () => {
+      throw failure
+    }
+    expect(await inTransaction(db, insert(1), () => insertion(2))).toBe('done')
+    await expect(inTransaction(db, insert(3), fail)).rejects.toBe(failure)
+    expect(await sql.select(`SELECT id FROM ${table} ORDER BY id`)).toEqual([{ id: 1 }, { id: 2 }])
   })
 })
 
 test('a PostgreSQL transaction that swallowed an error does not pass for committed', async () => {
   const work = (tx) => tx.query('SELECT 1 / 0').catch(() => 'ignored')
-  await expect(inTransaction(postgres.pool, work)).rejects.toThrow('rolled back')
+  await expect(inTransaction(postgres.pool, work, () => {})).rejects.toThrow('rolled back')
 })
 
 test('SQLite statements stay out of an open transaction', async () => {

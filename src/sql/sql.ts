@@ -11,6 +11,8 @@ export interface Sql {
   select<Row>(statement: string, values?: SqlValue[]): Promise<Row[]>
 }
 
+export type Statement = [text: string, values: SqlValue[]]
+
 const SQLITE_POLL_MS = 2
 const SQLITE_PATIENCE_MS = 10_000
 
@@ -73,7 +75,8 @@ function runner(dialect: Dialect, query: (statement: string, values: SqlValue[])
   }
 }
 
-function send(driver: Driver, statement: string, values: SqlValue[]): unknown {
+/** On SQLite it runs the statement, or throws, before it returns. */
+export function send(driver: Driver, statement: string, values: SqlValue[]): unknown {
   if (driver.kind === 'sqlite') return driver.handle.prepare(statement).all(...values)
   // mysql2's `query` escapes values itself, and wrongly under NO_BACKSLASH_ESCAPES. `execute` sends them apart.
   if (driver.kind === 'mysql2' && values.length > 0) return driver.handle.execute(statement, values)

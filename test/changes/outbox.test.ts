@@ -1,3 +1,4 @@
+import { readdirSync } from 'node:fs'
 import { DatabaseSync } from 'node:sqlite'
 import { inspect } from 'node:util'
 import { openOutbox } from 'cachefence/outbox'
@@ -17,6 +18,9 @@ beforeAll(
 afterAll(() => Promise.all([redis.kill(), postgres.stop(), mariadb.stop()]))
 
 const run = (connection, sql) => (connection.exec ? connection.exec(sql) : connection.query(sql))
+/** Runs a statement and then `next`, with no await in between on SQLite. */
+const runThen = (connection, sql, next) =>
+  connection.exec ? next(connection.exec(sql)) : connection.query(sql).then(next)
 const DATABASES = {
   pg: async () => {
     const db = await postgres.database()
@@ -52,18 +56,20 @@ describe.each(Object.keys(DATABASES))('on %s', (driver) => {
     const user = [1, 2n ** 53n + 1n, { a: `'?\\ 😀\0`, b: [1] }]
     const gone = await f.hold({ user: [...user, 2, 2 ** 53], order: ['in-7', 'in-8'] })
 
-    const failing = outbox.transaction(async (connection, invalidate) => {
-      await run(connection, 'DELETE FROM users')
-      invalidate({ clear: 'user' })
-      throw new Error('No')
-    })
+    const failing = outbox.transaction((connection, invalidate) =>
+      runThen(connection, 'DELETE FROM users', () => {
+        invalidate({ clear: 'user' })
+        throw new Error('No')
+      }),
+    )
     await expect(failing).rejects.toThrow('No')
-    const result = await outbox.transaction(async (connection, invalidate) => {
-      await run(connection, 'DELETE FROM users WHERE id = 1')
-      invalidate({ table: 'users', row: { id: 1, org_id: 7 } })
-      invalidate(user.slice(1).map((key) => ({ cache: 'user', key })))
-      return 'done'
-    })
+    const result = await outbox.transaction((connection, invalidate) =>
+      runThen(connection, 'DELETE FROM users WHERE id = 1', () => {
+        invalidate({ table: 'users', row: { id: 1, org_id: 7 } })
+        invalidate(user.slice(1).map((key) => ({ cache: 'user', key })))
+        return 'done'
+      }),
+    )
     expect(await gone()).toEqual({ user, order: ['in-7'] })
     expect([result, await db.query('SELECT id FROM users'), await db.query(LEFT)]).toMatchObject([
       'done',
@@ -138,6 +144,43 @@ test.each(['pg', 'mysql2'])(
     for (const connection of connections) connection.release()
   },
 )
+
+test('on SQLite nothing else sees an open transaction, and a callback that would pause in one is refused', async () => {
+  await using db = await DATABASES.sqlite()
+  await using f = fleet(redis)
+  await stock(db)
+  const outbox = await openOutbox(f.relay, { db: db.pool, relay: false })
+  const count = () => db.pool.prepare('SELECT id FROM users').all().length
+  const wipe = (connection) => connection.exec('DELETE FROM users')
+  const refusal = /must not be async or return a promise/
+  for (const [work, error] of [
+    [async (connection) => wipe(await connection), refusal],
+    [(connection) => Promise.reject(wipe(connection)), refusal],
+    [(connection) => (wipe(connection), connection.exec('NOT SQL')), /syntax error/],
+    [
+      (connection, invalidate) => (
+        wipe(connection),
+        connection.exec('DROP TABLE cachefence_outbox'),
+        invalidate({ tag: 'a' })
+      ),
+      /no such table/,
+    ],
+  ]) {
+    const writing = outbox.transaction(work)
+    expect([db.pool.isTransaction, count()]).toEqual([false, 3])
+    await expect(writing).rejects.toThrow(error)
+    expect(count()).toBe(3)
+  }
+})
+
+test('a SQLite URL with no file behind it is refused, and makes none', async () => {
+  await using f = fleet(redis)
+  const folder = tempDir()
+  await expect(openOutbox(f.relay, { url: `sqlite:${folder}/typo.db` })).rejects.toThrow(
+    `no SQLite database at ${folder}`,
+  )
+  expect(readdirSync(folder)).toEqual([])
+})
 
 test('with Redis down, the caller learns that it committed, and the row stays for a relay', async () => {
   await using db = await DATABASES.sqlite()

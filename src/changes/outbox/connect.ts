@@ -1,3 +1,5 @@
+import { existsSync } from 'node:fs'
+import { resolve } from 'node:path'
 import { InputError } from '../../base/errors.ts'
 import type { Database } from '../../sql/drivers.ts'
 import { checkUrl, MYSQL_URL, POSTGRES_URL } from '../url.ts'
@@ -34,8 +36,12 @@ export async function connectDatabase(url: string): Promise<OpenDatabase> {
       return { db, close: () => db.end() }
     }
     case 'sqlite': {
+      const file = resolve(url.replace(/^\w+:(\/\/)?/, ''))
+      // SQLite would make the file, and a relay would then watch an empty database.
+      if (!existsSync(file))
+        throw new InputError(`There is no SQLite database at ${file}. Give the application's file.`)
       const { DatabaseSync } = await import('node:sqlite')
-      const db = new DatabaseSync(url.replace(/^\w+:(\/\/)?/, ''), { timeout: 5000 })
+      const db = new DatabaseSync(file, { timeout: 5000 })
       return { db, close: async () => db.close() }
     }
     default:

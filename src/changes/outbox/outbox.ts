@@ -1,7 +1,7 @@
 import { ClosedError, InputError, messageOf, WriteNotConfirmedError } from '../../base/errors.ts'
 import type { Database, Dialect, Transaction } from '../../sql/drivers.ts'
-import { sqlIn } from '../../sql/sql.ts'
-import { inTransaction } from '../../sql/transaction.ts'
+import { sqlIn, type Statement } from '../../sql/sql.ts'
+import { checkCallback, inTransaction } from '../../sql/transaction.ts'
 import { checkOptions, show } from '../../values/options.ts'
 import { checkTarget, type Target } from '../batch.ts'
 import type { Feed, FeedEvent } from '../feed.ts'
@@ -40,6 +40,7 @@ export class Outbox<Connection = Transaction> implements Feed {
 
   /**
    * Runs `work` in a transaction, commits, and resolves once all that `work` passed to `invalidate` is confirmed.
+   * On SQLite, `work` must be synchronous.
    *
    * @example
    * await outbox.transaction(async (db, invalidate) => {
@@ -51,6 +52,7 @@ export class Outbox<Connection = Transaction> implements Feed {
     work: (connection: Connection, invalidate: (items: OutboxItem | readonly OutboxItem[]) => void) => Result,
   ): Promise<Awaited<Result>> {
     const { db, dialect, table, relay } = this.#open()
+    checkCallback(work, dialect)
     const targets: Target[][] = []
     let row: OutboxRow | undefined
     let ended = false
@@ -59,11 +61,12 @@ export class Outbox<Connection = Transaction> implements Feed {
         throw new InputError('invalidate was called after its transaction. Await all work inside the callback.')
       targets.push(this.#targetsOf(items))
     }
-    const result = await inTransaction(db, async (connection) => {
-      const value = await Promise.try(work, connection as Connection, invalidate).finally(() => (ended = true))
-      if (targets.length > 0) row = await table.insert(sqlIn(connection, dialect), targets.flat())
-      return value
-    })
+    const insertion = (): Statement | undefined => {
+      ended = true
+      return targets.length === 0 ? undefined : table.insertionOf((row = table.rowOf(targets.flat())))
+    }
+    const working = inTransaction(db, (connection) => work(connection as Connection, invalidate), insertion)
+    const result = await working.finally(() => (ended = true))
     if (row) {
       await relay.send([row]).catch((cause: unknown) => {
         const message = `The transaction is committed, and the relay will send its invalidation. ${messageOf(cause)}`
@@ -76,7 +79,9 @@ export class Outbox<Connection = Transaction> implements Feed {
   /** Writes an invalidation in the caller's own transaction, on its connection or through an ORM's function. */
   async add(transaction: Transaction, items: OutboxItem | readonly OutboxItem[]): Promise<OutboxEntry> {
     const { dialect, table, relay } = this.#open()
-    const row = await table.insert(sqlIn(transaction, dialect), this.#targetsOf(items))
+    const row = table.rowOf(this.#targetsOf(items))
+    // On SQLite the row is written before this call returns, so that it lies inside a synchronous transaction.
+    await sqlIn(transaction, dialect).run(...table.insertionOf(row))
     return { send: () => relay.sendIfCommitted(row) }
   }
 

@@ -1,6 +1,6 @@
 import { randomUUIDv7 } from 'node:crypto'
 import { InputError, messageOf } from '../../base/errors.ts'
-import type { Sql } from '../../sql/sql.ts'
+import type { Sql, Statement } from '../../sql/sql.ts'
 import { checkTarget, type Target } from '../batch.ts'
 
 export interface OutboxRow {
@@ -49,11 +49,14 @@ export class OutboxTable {
     }
   }
 
-  /** On SQLite the row is written before this returns, so that it lies inside a synchronous transaction. */
-  insert(transaction: Sql, targets: readonly Target[]): Promise<OutboxRow> {
-    const row = { id: randomUUIDv7(), created: Date.now(), body: formatBody(targets) }
-    const statement = `INSERT INTO ${this.#name} (id, prefix, created, body) VALUES (?, ?, ?, ?)`
-    return transaction.run(statement, [row.id, this.#prefix, row.created, row.body]).then(() => row)
+  rowOf(targets: readonly Target[]): OutboxRow {
+    return { id: randomUUIDv7(), created: Date.now(), body: formatBody(targets) }
+  }
+
+  /** For the caller to run in its transaction. */
+  insertionOf({ id, created, body }: OutboxRow): Statement {
+    const text = `INSERT INTO ${this.#name} (id, prefix, created, body) VALUES (?, ?, ?, ?)`
+    return [text, [id, this.#prefix, Number(created), body]]
   }
 
   /** There is no cursor, so a transaction that commits late is found like any other. */
