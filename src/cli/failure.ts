@@ -1,6 +1,6 @@
 import { styleText } from 'node:util'
 import { CommanderError } from 'commander'
-import { InputError, messageOf, StoreError } from '../base/errors.ts'
+import { InputError, messageOf, NotConfirmedError, StoreError } from '../base/errors.ts'
 import { ApiError } from '../console/shared/client.ts'
 import { EXIT, Stop } from './exit.ts'
 import { harmless } from './output.ts'
@@ -8,9 +8,9 @@ import { harmless } from './output.ts'
 function kindOf(error: unknown): keyof typeof EXIT {
   if (error instanceof Stop) return error.kind
   if (error instanceof InputError || error instanceof CommanderError) return 'usage'
-  if (error instanceof StoreError) return 'unreachable'
+  if (error instanceof StoreError || error instanceof NotConfirmedError) return 'unreachable'
   if (!(error instanceof ApiError)) return 'failed'
-  if (error.status === 0) return 'unreachable'
+  if (error.status === 0 || error.status === 503) return 'unreachable'
   if (error.status === 401 || error.status === 403) return 'denied'
   return [400, 404, 413].includes(error.status) ? 'usage' : 'failed'
 }

@@ -171,6 +171,15 @@ test('each kind of failure has its exit code and message, and shows no secret', 
   }
 })
 
+test('Redis being away behind the admin API is told apart from a failed action', async () => {
+  await using own = await startRedis()
+  await using fleet = await startFleet(own.url)
+  await own.kill()
+  for (const command of ['inspect shop:product 1', 'invalidate shop:product 1']) {
+    expect(await run(command, envOf(fleet))).toMatchObject({ code: 4, stderr: expect.stringContaining('Redis') })
+  }
+})
+
 test('keygen prints a new secret that encryption accepts, and loads no client', async () => {
   const { Keyring } = await import('../../src/values/encryption.ts')
   const [first, second] = await Promise.all([run('keygen', { NODE_DEBUG: 'esm' }), run('keygen --json')])
