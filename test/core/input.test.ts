@@ -11,6 +11,7 @@ async function refusal(call) {
 
 test.each([
   [{ redis: undefined }, /redis is undefined.*unset.*redis:\/\//],
+  [{ prefix: undefined }, /prefix is undefined.*unset.*'shop'/],
   [{ redis: '' }, /redis is empty/],
   [{ prefx: 'shop' }, /Did you mean 'prefix'/],
   [{ prefix: 'a b' }, /prefix must be.*'shop'/],
