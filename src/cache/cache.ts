@@ -16,6 +16,7 @@ import { Space } from './space.ts'
 import type { BulkOptions, BulkReport, CacheOptions, DefineOptions, InvalidateOptions, Undelivered } from './types.ts'
 
 type Loader = { load: object } | { loadMany: object }
+type Absent = null | undefined
 type Coded = { codec: object }
 /** Options under which a read can give `undefined` although the loader does not. */
 type MayBeAbsent = { loadMany: object } | { filter: object }
@@ -48,8 +49,12 @@ export class Cache {
   define<K, V>(options: DefineOptions<K, V, V> & Coded & MayBeAbsent): Definition<K, V, V | undefined>
   define<K, V>(options: DefineOptions<K, V, V> & Coded & Loader): Definition<K, V, V>
   define<K = Key, V = unknown>(options: DefineOptions<K, V, V> & Coded): Definition<K, V, V | undefined>
-  define<K, V>(options: DefineOptions<K, V> & MayBeAbsent): Definition<K, V, Stored<V> | undefined>
-  define<K, V>(options: DefineOptions<K, V> & Loader): Definition<K, V>
+  define<K, V, F extends V | Stored<V> | Absent = never>(
+    options: DefineOptions<K, V, Stored<V>, F> & MayBeAbsent,
+  ): Definition<K, V, Stored<V> | Extract<F, Absent> | undefined>
+  define<K, V, F extends V | Stored<V> | Absent = never>(
+    options: DefineOptions<K, V, Stored<V>, F> & Loader,
+  ): Definition<K, V, Stored<V> | Extract<F, Absent>>
   define<K = Key, V = unknown>(options: DefineOptions<K, V>): Definition<K, V, Stored<V> | undefined>
   define(options: AnyOptions): Definition<any, any, any> {
     const runtime = this.#runtime

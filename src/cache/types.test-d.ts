@@ -34,6 +34,22 @@ expectTypeOf(batched.get(1)).resolves.toEqualTypeOf<string | undefined>()
 const filtered = cache.define({ name: 'f', ttl, load: (id: number) => id, filter: { keys: () => [1], capacity: 1 } })
 expectTypeOf(filtered.get(1)).resolves.toEqualTypeOf<number | undefined>()
 
+const orNull = cache.define({ name: 'i', ttl, load: async (id: number) => [id], fallback: () => null })
+expectTypeOf(orNull.get(1)).resolves.toEqualTypeOf<number[] | null>()
+
+const orDefault = cache.define({
+  name: 'j',
+  ttl,
+  load: (): 'dark' | 'light' => 'dark',
+  fallback: () => 'light' as const,
+})
+expectTypeOf(orDefault.get(1)).resolves.toEqualTypeOf<'dark' | 'light'>()
+
+const orEmpty = cache.define({ name: 'k', ttl, load: (id: number) => ({ ids: [id] }), fallback: () => ({ ids: [] }) })
+expectTypeOf(orEmpty.get(1)).resolves.toEqualTypeOf<{ ids: number[] }>()
+// @ts-expect-error The fallback has another shape.
+cache.define({ name: 'l', ttl, load: (id: number) => ({ id }), fallback: () => 'none' })
+
 const bare = cache.define<string, number>({ name: 'g', ttl })
 expectTypeOf(bare.get('k')).resolves.toEqualTypeOf<number | undefined>()
 expectTypeOf(bare.get('k', { load: () => 1 })).resolves.toEqualTypeOf<number>()

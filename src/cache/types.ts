@@ -81,8 +81,11 @@ export interface AdoptOptions<K, V> {
   for?: Duration
 }
 
-/** The options of `cache.define`. `K` is the key, `V` what the loader returns, and `R` what readers get. */
-export interface DefineOptions<K, V, R = Stored<V>> {
+/**
+ * The options of `cache.define`. `K` is the key, `V` what the loader returns, `R` what readers get of it, and `F` what
+ * `fallback` returns, which may also be `null` or `undefined`.
+ */
+export interface DefineOptions<K, V, R = Stored<V>, F = never> {
   /** `module:entity`, such as `'user:profile'`. */
   name: string
   ttl: Duration
@@ -100,7 +103,7 @@ export interface DefineOptions<K, V, R = Stored<V>> {
   staleIfError?: Duration | false
   refreshAhead?: number
   softTimeout?: Duration
-  fallback?: (key: K, error: unknown) => NoInfer<V | R> | PromiseLike<NoInfer<V | R>>
+  fallback?: (key: K, error: unknown) => NoInfer<V | R> | F | PromiseLike<NoInfer<V | R> | F>
   loadTimeout?: Duration
   limit?: Limit
   l1?: false | { maxEntries?: number; maxBytes?: Size; ttl?: Duration }

@@ -20,7 +20,7 @@ const db = {
   renameUser: async (id: number, _name: string) => userOf(id),
   userIdsOf: async (_orgId: number) => [1, 2],
   allUserIds: async () => [1, 2],
-  salesReport: async (_month: string): Promise<number[] | null> => [1],
+  salesReport: async (_month: string) => [1],
   config: async () => ({ theme: 'dark' }),
 }
 `
