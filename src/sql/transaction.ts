@@ -81,10 +81,9 @@ function withoutPause<Result>(driver: Driver & { kind: 'sqlite' }, work: Work<Re
   send(driver, 'BEGIN IMMEDIATE', [])
   try {
     const result = work(driver.handle)
-    if (types.isPromise(result)) {
-      result.catch(ignore)
-      throw mustNotAwait()
-    }
+    if (types.isPromise(result)) result.catch(ignore)
+    // An ORM's query is no promise, and would run only after the commit, when its `then` is called.
+    if (typeof (result as Partial<PromiseLike<Result>> | undefined)?.then === 'function') throw mustNotAwait()
     const statement = last()
     if (statement) send(driver, ...statement)
     send(driver, 'COMMIT', [])

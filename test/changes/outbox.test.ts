@@ -156,6 +156,8 @@ test('on SQLite nothing else sees an open transaction, and a callback that would
   for (const [work, error] of [
     [async (connection) => wipe(await connection), refusal],
     [(connection) => Promise.reject(wipe(connection)), refusal],
+    // oxlint-disable-next-line unicorn/no-thenable
+    [(connection) => ({ then: (resolve) => resolve(wipe(connection)) }), refusal],
     [(connection) => (wipe(connection), connection.exec('NOT SQL')), /syntax error/],
     [
       (connection, invalidate) => (
