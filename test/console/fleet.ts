@@ -29,7 +29,7 @@ async function startInstance(name, redis, prefix, source, options) {
     parseKey: Number,
   })
   const echoes = cache.define({ name: 'echo', ttl: '30m', load: (key) => ({ key }), tags: () => source.echoTags })
-  const secrets = cache.define({ name: 'secret', ttl: '30m', encrypt: true, load: (key) => `card of ${key}` })
+  const secrets = cache.define({ name: 'secret', ttl: '30m', encrypt: true, load: (key: string) => `card of ${key}` })
   const admin = createAdmin(cache, { name, users: USERS, basePath: '/ops/cache', ...options })
   const server = createServer(admin.listener).listen(0, LOOPBACK)
   await Promise.all([once(server, 'listening'), cache.ready()])
