@@ -21,7 +21,7 @@ export function parseInstanceSettings(options: CacheOptions, environment: Partia
         `'redis://127.0.0.1:6379', or redis: false for the embedded store, which no other process shares.`,
     )
   }
-  if ('prefix' in options && (options.prefix ?? undefined) === undefined) {
+  if ('prefix' in options && (options.prefix === undefined || options.prefix === null)) {
     throw new InputError(
       `prefix is ${String(options.prefix)}. Is its environment variable unset? Under the default, this instance would ` +
         `not hear the others' invalidations. Give the fleet's prefix, such as 'shop', or leave the option out.`,
